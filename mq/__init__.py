@@ -1,0 +1,68 @@
+"""A message queue that lives in the SQL database you already have."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from mq.autogenerate import include_name
+from mq.delivery import Delivery
+from mq.errors import (
+    BadInput,
+    DatabaseError,
+    Error,
+    HandlerError,
+    LeaseLost,
+    QueueFull,
+    SchemaError,
+    SettingsError,
+    Unavailable,
+)
+from mq.interface import MessageQueue
+from mq.loader import connect, default_queue, use
+from mq.message import INVALID, Message
+from mq.reports import ChannelStats, ManagerStatus, Replayed, Status, StoredMessage, WorkerStatus
+from mq.schedule import Schedule
+from mq.subscription import Subscription
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "INVALID",
+    "BadInput",
+    "ChannelStats",
+    "DatabaseError",
+    "Delivery",
+    "Error",
+    "HandlerError",
+    "LeaseLost",
+    "LogHandler",
+    "ManagerStatus",
+    "Message",
+    "MessageQueue",
+    "QueueFull",
+    "Replayed",
+    "Schedule",
+    "SchemaError",
+    "SettingsError",
+    "SqlMessageQueue",
+    "Status",
+    "StoredMessage",
+    "Subscription",
+    "Unavailable",
+    "WorkerStatus",
+    "connect",
+    "default_queue",
+    "include_name",
+    "use",
+]
+
+if TYPE_CHECKING:
+    from mq.log_handler import LogHandler
+    from mq.sql.queue import SqlMessageQueue
+else:
+    # Imported on first use, so that `--help` and other backends do not pay for SQLAlchemy.
+    _LAZY = {"LogHandler": "mq.log_handler", "SqlMessageQueue": "mq.sql.queue"}
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'mq' has no attribute {name!r}")
+        return getattr(import_module(_LAZY[name]), name)

@@ -1,0 +1,7 @@
+"""Alembic's entry point. `mq.sql.schema` runs it, and passes the connection and the version table."""
+
+from alembic import context
+
+context.configure(**context.config.attributes["options"])
+with context.begin_transaction():
+    context.run_migrations()

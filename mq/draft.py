@@ -1,0 +1,80 @@
+"""The options of a send, checked and ready to store."""
+
+from typing import NamedTuple, TypedDict
+
+from mq import checks, times
+from mq.errors import BadInput
+from mq.message import Message
+from mq.times import Time, When
+
+
+class SendOptions(TypedDict, total=False):
+    producer: str | None
+    consumer: str | None
+    type: str | None
+    share: str
+    sequence: int
+    expires: Time | None
+    deliver_after: Time | None
+    user: str | None
+
+
+class Draft(NamedTuple):
+    """Everything about an outgoing message but its body. An empty name stands for none."""
+
+    channel: str
+    producer: str = ""
+    consumer: str = ""
+    type: str = ""
+    share: str = "1:M"
+    sequence: int = 0
+    user: str = ""
+    due: When = times.NOW
+    expires: When | None = None
+    key: str | None = None
+    coalesce: bool = False
+
+
+def make_draft(
+    channel: str,
+    *,
+    producer: str | None = None,
+    consumer: str | None = None,
+    type: str | None = None,
+    share: str = "1:M",
+    sequence: int = 0,
+    expires: Time | None = None,
+    deliver_after: Time | None = None,
+    user: str | None = None,
+    unique: str | None = None,
+    coalesce: str | None = None,
+) -> Draft:
+    if unique is not None and coalesce is not None:
+        raise BadInput("give unique= or coalesce=, not both")
+    key = coalesce if unique is None else unique
+    return Draft(
+        checks.sending_channel(channel),
+        checks.optional_name("producer", producer),
+        checks.optional_name("consumer", consumer),
+        checks.optional_name("type", type),
+        checks.share(share),
+        checks.integer("sequence", sequence),
+        checks.optional_name("user", user),
+        times.delivery_time("deliver_after", deliver_after),
+        times.end_time("expires", expires),
+        None if key is None else checks.name("key", key),
+        coalesce is not None,
+    )
+
+
+def draft_like(message: Message) -> Draft:
+    """A draft with the addressing of a message."""
+    return make_draft(
+        message.original_channel or message.channel,
+        producer=message.producer,
+        consumer=message.consumer,
+        type=message.type,
+        share=message.share,
+        sequence=message.sequence,
+        user=message.user,
+    )

@@ -1,0 +1,37 @@
+"""Every error that the queue raises. Each says what went wrong and what to do."""
+
+
+class Error(Exception):
+    """The base of them all."""
+
+
+class BadInput(Error, ValueError):
+    """An argument was refused. Nothing was stored."""
+
+
+class SettingsError(Error):
+    """The settings or the database URL cannot be used."""
+
+
+class HandlerError(BadInput):
+    """A handler or service is named wrongly, does not import, or has the wrong shape."""
+
+
+class DatabaseError(Error):
+    """The database refused an operation."""
+
+
+class Unavailable(DatabaseError):
+    """The database is unreachable, locked or full. The same call may work later."""
+
+
+class SchemaError(DatabaseError):
+    """The queue's tables are missing, or belong to another version of cbmq."""
+
+
+class LeaseLost(Error):
+    """The message was taken back from its holder, who can no longer settle it."""
+
+
+class QueueFull(Error):
+    """The channel holds as many waiting messages as its limit allows."""

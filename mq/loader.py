@@ -1,0 +1,85 @@
+"""From a URL, an engine or the settings to a queue."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, TypeVar, cast
+
+from mq import references
+from mq.errors import SettingsError
+from mq.interface import MessageQueue
+from mq.settings import Settings, find_settings
+
+if TYPE_CHECKING:
+    from mq.sql.engines import Target
+    from mq.sql.queue import SqlMessageQueue
+
+Queue = TypeVar("Queue", bound=MessageQueue)
+
+_in_use: ContextVar[MessageQueue | None] = ContextVar("mq_in_use", default=None)
+_default: MessageQueue | None = None
+_opening = threading.RLock()
+
+
+def connect(target: "Target | None" = None, *, migrate: bool = True) -> "SqlMessageQueue":
+    """Open the queue at a URL, a file path or an engine. With none, open the one that the settings name.
+
+    The tables are created or upgraded unless `migrate` is false. If the settings name a `backend`,
+    the result is an instance of that class.
+    """
+    if target is None:
+        return cast("SqlMessageQueue", open_queue(find_settings(), migrate=migrate))
+    from mq.sql.queue import SqlMessageQueue
+
+    return SqlMessageQueue(target, migrate=migrate)
+
+
+def open_queue(settings: Settings, *, migrate: bool = True) -> MessageQueue:
+    if settings.backend:
+        backend = references.load(settings.backend, settings.folder)
+        if not isinstance(backend, type) or not issubclass(backend, MessageQueue):
+            raise SettingsError(f"the backend {settings.backend} must be a subclass of mq.MessageQueue")
+        if missing := sorted(backend.__abstractmethods__):
+            raise SettingsError(f"the backend {settings.backend} must implement {', '.join(missing)}")
+        return backend(settings.url)  # type: ignore[call-arg]
+    if settings.url is None:
+        raise SettingsError(
+            "no database is set: pass --url (in Python, a URL to mq.connect), set MQ_URL, "
+            'or put url = "..." in mq.toml. `mq migrate` creates a local mq.db'
+        )
+    return connect(settings.url, migrate=migrate)
+
+
+def default_queue() -> "SqlMessageQueue":
+    """The process-wide queue: a handler's is its manager's, and `use` overrides it."""
+    global _default
+    queue = _in_use.get() or _default
+    if queue is None:
+        with _opening:
+            queue = _default = _default or connect()
+    return cast("SqlMessageQueue", queue)
+
+
+def set_default_queue(queue: MessageQueue) -> None:
+    global _default
+    _default = queue
+
+
+@contextmanager
+def use(queue: Queue) -> Iterator[Queue]:
+    """Make `default_queue()` return this queue within the block, in this thread or task."""
+    token = _in_use.set(queue)
+    try:
+        yield queue
+    finally:
+        _in_use.reset(token)
+
+
+def _forget_lock() -> None:
+    global _opening
+    _opening = threading.RLock()  # the thread that held it does not exist in the child
+
+
+os.register_at_fork(after_in_child=_forget_lock)

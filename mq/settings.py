@@ -1,0 +1,98 @@
+"""Finding the database and the project folder: `--url`, `MQ_URL`, `mq.toml` or `mq.db`."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mq.errors import SettingsError
+
+SETTINGS_FILE = "mq.toml"
+DATABASE_FILE = "mq.db"
+
+_KEYS = ("url", "backend", "services")
+
+
+class Settings(NamedTuple):
+    """`url` is None when nothing names a database. `folder` is where handlers are imported from."""
+
+    url: str | None
+    folder: Path
+    backend: str | None = None
+    services: tuple[str, ...] = ()
+
+    def with_database(self) -> "Settings":
+        """These settings, with `mq.db` in the project folder if they name no database."""
+        return self._replace(url=self.url or str(self.folder / DATABASE_FILE))
+
+
+def find_settings(url: str | None = None) -> Settings:
+    """The settings for the working folder. A `url` given here, or else `MQ_URL`, beats the file's."""
+    if url == "":
+        raise SettingsError("the database URL is empty: give a URL or a file path, or leave it out")
+    here = Path.cwd()
+    url = url or os.environ.get("MQ_URL") or None
+    found = _nearest(here, _names(url))
+    if found is None:
+        return Settings(url, here)
+    folder = found.parent
+    values = _read(found) if found.name == SETTINGS_FILE else {}
+    if not url and "url" in values:
+        url = values["url"] if "backend" in values else _anchored(values["url"], folder)
+    if not url and (folder / DATABASE_FILE).exists():
+        url = str(_trusted(folder / DATABASE_FILE))
+    return Settings(url, folder, values.get("backend"), tuple(values.get("services", ())))
+
+
+def project_folder() -> Path:
+    """The folder of the nearest settings file, else the working folder."""
+    found = _nearest(Path.cwd(), _names(os.environ.get("MQ_URL")))
+    return found.parent if found else Path.cwd()
+
+
+def _names(url: str | None) -> tuple[str, ...]:
+    return (SETTINGS_FILE,) if url else (SETTINGS_FILE, DATABASE_FILE)
+
+
+def _nearest(start: Path, names: tuple[str, ...]) -> Path | None:
+    paths = (folder / name for folder in (start, *start.parents) for name in names)
+    return next((_trusted(path) for path in paths if os.path.isfile(path)), None)
+
+
+def _trusted(path: Path) -> Path:
+    """Settings choose what code runs, so a file that someone else left in a shared folder is refused."""
+    if {path.stat().st_uid, path.lstat().st_uid} - {0, os.geteuid()}:
+        raise SettingsError(f"{path} belongs to another user: run as that user, or take it over with chown")
+    return path
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise SettingsError(f"cannot read {path}: save it as UTF-8") from None
+    except (OSError, tomllib.TOMLDecodeError) as error:
+        raise SettingsError(f'cannot read {path}: {error}. Its lines look like url = "mq.db"') from None
+    for key, value in values.items():
+        if key not in _KEYS:
+            raise SettingsError(f"unknown key {key!r} in {path}: the keys are {', '.join(_KEYS)}")
+        if key == "services":
+            if not isinstance(value, list) or not all(isinstance(each, str) for each in value):
+                raise SettingsError(f'services in {path} must be a list, such as ["pkg.mod:Class"]')
+        elif not isinstance(value, str) or not value.strip():
+            raise SettingsError(f"{key} in {path} must be text in quotes, and not empty")
+    return values
+
+
+def _anchored(url: str, folder: Path) -> str:
+    """A URL whose file path, if it has one, counts from `folder`."""
+    scheme, separator, rest = url.strip().partition(":///")
+    if separator and scheme.startswith("sqlite") and rest != ":memory:":
+        return str(folder / rest.partition("?")[0])
+    return url if looks_like_url(url) else str(folder / os.path.expanduser(url.strip()))
+
+
+def looks_like_url(text: str) -> bool:
+    """Also true of a mistyped URL, which must not become the name of a new file."""
+    before_path = text.partition("/")[0]
+    return ":" in before_path or "=" in before_path or "://" in text or ("@" in text and ":" in text)

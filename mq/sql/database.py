@@ -1,0 +1,141 @@
+"""Running jobs on the database: transactions, unseen retries, and errors that say what to do."""
+
+import math
+import random
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar, TypeVarTuple
+
+from sqlalchemy.exc import DBAPIError
+
+from mq import display
+from mq.errors import DatabaseError, Error, SchemaError, Unavailable
+from mq.sql.dialects.base import Mode, Trouble
+from mq.sql.engines import Target, open_engine
+from mq.sql.link import Link, OwnLink
+from mq.sql.pool import Pool
+
+Result = TypeVar("Result")
+Arguments = TypeVarTuple("Arguments")
+
+PATIENCE = 20.0
+"""Seconds to wait for a lock, or for the answer to one statement."""
+
+_SURVEY_PATIENCE = 300.0
+_STALL = 0.5
+
+
+class Database:
+    def __init__(self, target: Target) -> None:
+        self.dialect, self.engine, owns_engine = open_engine(target)
+        self.location = self.dialect.describe(self.engine.url)
+        self.pool = Pool(self.dialect, self.engine, owns_engine=owns_engine)
+        self.errors = (self.engine.dialect.loaded_dbapi.Error, DBAPIError)
+        self.patience = PATIENCE
+        self._steady_since = -math.inf
+
+    def execute(self, job: Callable[[Link, *Arguments], Result], *arguments: *Arguments) -> Result:
+        """Run a job that only reads, or that writes with one statement."""
+        return self.run(Mode.SINGLE, self.patience, job, *arguments)
+
+    def transact(self, job: Callable[[Link, *Arguments], Result], *arguments: *Arguments) -> Result:
+        """Run a job in a transaction. It may be run again after a deadlock."""
+        return self.run(Mode.WRITE, self.patience, job, *arguments)
+
+    def survey(self, job: Callable[[Link, *Arguments], Result], *arguments: *Arguments) -> Result:
+        """Run a job that may have to read a whole table."""
+        return self.run(Mode.SURVEY, _SURVEY_PATIENCE, job, *arguments)
+
+    def run(
+        self, mode: Mode, patience: float, job: Callable[[Link, *Arguments], Result], *arguments: *Arguments
+    ) -> Result:
+        started = time.monotonic()
+        while True:
+            link = None
+            try:
+                link = self.pool.take()
+                link.deadline.arm(patience)
+                if begin := self.dialect.begin(link, mode):
+                    link.send_sql(begin)
+                result = job(link, *arguments)
+                if begin:
+                    link.send_sql("COMMIT")
+            except BaseException as error:
+                silent = link is not None and link.deadline.passed
+                if link:
+                    self._roll_back(link, error)
+                if not isinstance(error, self.errors):
+                    raise
+                if silent or not self.waited_out(error, started, patience):
+                    raise self.explain(error, silent=silent, connecting=link is None) from error
+            else:
+                self.dialect.after_job(link)
+                self.pool.give_back(link)
+                if self._steady_since == math.inf:
+                    self._steady_since = time.monotonic()
+                return result
+
+    def waited_out(self, error: BaseException, started: float, patience: float) -> bool:
+        """After a deadlock or a busy lock, pause and say whether to try again."""
+        waited = time.monotonic() - started
+        if self.dialect.classify(_from_driver(error)) is not Trouble.CONFLICT or waited > patience:
+            return False
+        if waited > _STALL:
+            self.note_outage()
+        time.sleep(random.uniform(0.001, 0.005))
+        return True
+
+    def note_outage(self) -> None:
+        self._steady_since = math.inf
+
+    def steady_for(self) -> float:
+        """Seconds since this process last saw the database come back from being away."""
+        return time.monotonic() - self._steady_since
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Turn the driver's errors into the queue's."""
+        try:
+            yield
+        except self.errors as error:
+            raise self.explain(error) from error
+
+    def explain(self, error: BaseException, *, silent: bool = False, connecting: bool = False) -> DatabaseError:
+        error = _from_driver(error)
+        trouble = Trouble.AWAY if silent else self.dialect.classify(error)
+        cause = "no answer in time" if silent else display.printable(self.dialect.wording(error))
+        where = self.location
+        if trouble is Trouble.NO_TABLE:
+            return SchemaError(f"the queue's tables are missing from {where} ({cause}): run `mq migrate`")
+        if trouble is Trouble.OTHER and not connecting:
+            return DatabaseError(f"the database {where} refused: {cause}")
+        self.note_outage()
+        if trouble is Trouble.CONFLICT:
+            return Unavailable(
+                f"another transaction keeps {where} locked ({cause}): end it, "
+                "or if it is your own, join it with connection="
+            )
+        if trouble is Trouble.FULL:
+            return Unavailable(f"cannot write to {where} ({cause}): free some disk space. What is stored is intact")
+        self.pool.close()  # the idle connections went the same way
+        if connecting:
+            return Unavailable(f"cannot connect to {where} ({cause}): check the URL, and that the database is up")
+        return Unavailable(f"lost the connection to {where} ({cause}): the last write may or may not be stored")
+
+    def _roll_back(self, link: OwnLink, error: BaseException) -> None:
+        # Anything else, such as Ctrl-C, may have left a reply half read.
+        if isinstance(error, (Error, *self.errors)):
+            try:
+                self.dialect.roll_back(link)
+            except self.errors:
+                pass
+            else:
+                self.pool.give_back(link)
+                return
+        self.pool.discard(link)
+
+
+def _from_driver(error: BaseException) -> BaseException:
+    """SQLAlchemy's wrapper quotes the statement's parameters, which hold message bodies."""
+    return error.orig if isinstance(error, DBAPIError) and error.orig else error

@@ -1,0 +1,1 @@
+"""What differs between databases: primitives only, never a whole operation."""

@@ -1,0 +1,166 @@
+"""PostgreSQL."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql
+
+from mq.sql.dialects.base import (
+    CONNECT_WAIT,
+    IDLE_IN_TRANSACTION,
+    LOCK_WAIT,
+    Dialect,
+    Expression,
+    Mode,
+    Trouble,
+    Watch,
+)
+from mq.sql.link import Link, OwnLink
+from mq.sql.statements import Change, statement, string
+
+_MIGRATION_LOCK = 0x63626D71  # "cbmq"
+
+_CONNECTION_DEFAULTS = {
+    "connect_timeout": CONNECT_WAIT,
+    "keepalives_idle": 10,
+    "keepalives_interval": 3,
+    "keepalives_count": 3,
+    "client_encoding": "utf8",
+    "fallback_application_name": "cbmq",
+}
+
+# A queue's table swings between empty and huge, so its statistics are always wrong. With the other
+# scans off, each statement has one index left to use, and a plan made once stays right.
+_SETTINGS = {
+    "enable_seqscan": "off",
+    "enable_bitmapscan": "off",
+    "jit": "off",
+    "plan_cache_mode": "force_generic_plan",
+    "lock_timeout": f"'{LOCK_WAIT}s'",
+    "idle_in_transaction_session_timeout": f"'{IDLE_IN_TRANSACTION}s'",
+}
+_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
+_SET_SESSION = "; ".join(f"SET {name} = {value}" for name, value in _SETTINGS.items())
+_BEGIN_POOLED = f"{_BEGIN}; {_SET_SESSION.replace('SET ', 'SET LOCAL ')}"
+_BEGIN_SURVEY = f"{_BEGIN}; SET LOCAL enable_seqscan = on; SET LOCAL plan_cache_mode = force_custom_plan"
+
+_TROUBLES = {
+    "40001": Trouble.CONFLICT,  # serialization_failure
+    "40P01": Trouble.CONFLICT,  # deadlock_detected
+    "55P03": Trouble.CONFLICT,  # lock_not_available
+    "23505": Trouble.CONFLICT,  # unique_violation: two readers gave one key an owner
+    "53100": Trouble.FULL,
+    "42P01": Trouble.NO_TABLE,
+    "25006": Trouble.AWAY,  # read_only_sql_transaction: a failover left us on a standby
+    "25P03": Trouble.AWAY,  # idle_in_transaction_session_timeout
+}
+_AWAY_CLASSES = ("08", "53", "57", "58")  # connection, resources, operator intervention, system
+
+
+class Listener(Watch):
+    def __init__(self, link: OwnLink) -> None:
+        self.poll_interval = 1.0
+        self._link = link
+        link.send_sql("LISTEN mq")
+
+    def wait(self, timeout: float) -> set[str] | None:
+        notifies = self._link.driver.notifies
+        channels = {notice.payload for notice in notifies(timeout=timeout, stop_after=1)}
+        # What arrived while this process was busy must not be read one packet a call.
+        while channels and self._link.has_input():
+            channels.update(notice.payload for notice in notifies(timeout=0))
+        return channels
+
+    def end(self) -> None:
+        self._link.send_sql("UNLISTEN mq")
+        self.wait(0)
+
+
+class PostgreSQL(Dialect):
+    now = sa.literal_column("(date_part('epoch', statement_timestamp()) * 1000000)::bigint", sa.BigInteger)
+
+    def create_engine(self, url: sa.URL) -> sa.Engine:
+        defaults = {name: value for name, value in _CONNECTION_DEFAULTS.items() if name not in url.query}
+        return sa.create_engine(
+            url.set(drivername="postgresql+psycopg"),
+            # Preparing is switched on for each connection that turns out not to be behind a pooler.
+            connect_args={**defaults, "prepare_threshold": None},
+            max_overflow=-1,
+            use_native_hstore=False,
+        )
+
+    def socket(self, driver: Any) -> int | None:
+        return driver.fileno() if hasattr(driver, "fileno") else None
+
+    def set_up(self, link: OwnLink) -> None:
+        link.keeps_session = False
+        if not hasattr(link.driver, "prepare_threshold"):  # not psycopg 3: assume the least
+            return
+        link.driver.prepare_threshold = None
+        # A pooler makes up the process id that it announces, since it has no one backend to name.
+        if link.send_sql("SELECT pg_backend_pid()").fetchone()[0] == link.driver.info.backend_pid:
+            link.send_sql(f"{_SET_SESSION}; SET default_transaction_isolation = 'read committed'")
+            link.driver.prepare_threshold = 1
+            link.keeps_session = True
+
+    def begin(self, link: OwnLink, mode: Mode) -> str | None:
+        if mode is Mode.SURVEY:
+            return _BEGIN_SURVEY
+        if not link.keeps_session:
+            return _BEGIN_POOLED
+        return "BEGIN" if mode is Mode.WRITE else None
+
+    def classify(self, error: BaseException) -> Trouble:
+        state = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
+        if state is None:
+            return Trouble.AWAY if type(error).__name__ != "ProgrammingError" else Trouble.OTHER
+        return _TROUBLES.get(state, Trouble.AWAY if state[:2] in _AWAY_CLASSES else Trouble.OTHER)
+
+    def uptime(self, link: Link) -> float:
+        query = "SELECT date_part('epoch', statement_timestamp() - pg_postmaster_start_time())"
+        return float(link.send_sql(query).fetchone()[0])
+
+    def watch(self, link: OwnLink, sharers: int) -> Watch | None:
+        return Listener(link) if link.keeps_session else None
+
+    def wake(self, channel: Expression) -> Expression | None:
+        return sa.func.pg_notify(sa.literal_column("'mq'"), channel)
+
+    def wake_readers(self, link: Link, channel: str) -> None:
+        link.rows(_wake(), channel=channel)
+
+    @contextmanager
+    def migration_lock(self, connection: sa.Connection) -> Iterator[None]:
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+        yield
+
+    def name_type(self, length: int) -> sa.String:
+        return sa.String(length, collation="C")
+
+    def among(self, column: Expression, name: str) -> sa.ColumnElement[bool]:
+        return column == sa.any_(sa.cast(string(name), postgresql.ARRAY(sa.BigInteger)))
+
+    def id_list(self, ids: Collection[int]) -> object:
+        return f"{{{','.join(map(str, ids))}}}"  # far cheaper than a driver's adapting of a list
+
+    def insert(self, table: sa.Table) -> Any:
+        return postgresql.insert(table)
+
+    def texts(self, name: str) -> tuple[Any, Expression, Expression]:
+        elements = sa.func.json_array_elements_text(sa.cast(string(name), postgresql.JSON))
+        table = elements.table_valued("value", with_ordinality="position").render_derived(name=name)
+        return table, table.c.value, table.c.position
+
+    def lock_first(self, change: Change, where: Sequence[sa.ColumnElement[bool]]) -> Sequence[sa.ColumnElement[bool]]:
+        free = sa.select(change.table.c.id).where(*where).with_for_update(skip_locked=True).correlate(None)
+        return [change.table.c.id == sa.any_(sa.func.array(free.scalar_subquery()))]
+
+
+@statement
+def _wake(dialect: Dialect) -> Any:
+    return sa.select(dialect.wake(string("channel")))
+
+
+create = PostgreSQL

@@ -1,0 +1,116 @@
+"""Keys: who holds one, and folding coalescing sends into one message for each."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from sqlalchemy import and_, select
+
+from mq.sql import departures, visibility
+from mq.sql.dialects.base import Dialect
+from mq.sql.link import Link
+from mq.sql.statements import Change, statement, string, value_for
+from mq.sql.tables import DEFERRED, HELD, READY, RUNNING, STAGED, constant, key_index, messages
+
+m = messages.c
+
+_CONTENT = (m.body, m.size, m.producer, m.type, m.share, m.sequence, m.user, m.sent_at)
+
+
+class Keyed(NamedTuple):
+    id: int
+    channel: str
+    consumer: str
+    key: str
+    state: int
+    sent_at: int
+    deliver_at: int
+    expires_at: int | None
+    retrying: int
+    follower: int | None
+
+
+def taken(link: Link, channel: str, key: str) -> tuple[set[str], list[int]]:
+    """The consumers for whom a key is live, and the messages that hold it though they have expired."""
+    rows = link.rows(_with_key(), channel=channel, key=key)
+    return {consumer for _, consumer, gone in rows if not gone}, [id for id, _, gone in rows if gone]
+
+
+def owner(link: Link, channel: str, consumer: str, key: str) -> int | None:
+    return next(iter(link.column(_owner(), channel=channel, consumer=consumer, key=key)), None)
+
+
+def fold(link: Link, staged_ids: Collection[int]) -> None:
+    """Leave each key with one message that waits, behind the one that is running if there is one."""
+    groups: dict[tuple[str, str, str], list[Keyed]] = defaultdict(list)
+    for staged in _lock(link, staged_ids):
+        if staged.state == STAGED:
+            groups[staged.channel, staged.consumer, staged.key].append(staged)
+    for scope, sends in sorted(groups.items()):
+        owner_id = owner(link, *scope)
+        # If the owner left before it could be locked, the unique index stops a second one.
+        owners = _lock(link, [owner_id]) if owner_id else []
+        current = owners[0] if owners and owners[0].channel == scope[0] else None
+        if current is None:
+            _merge(link, sends, held=False)
+        elif current.state != RUNNING:
+            _merge(link, [current, *sends], held=False)
+        else:
+            followers = [each for each in _lock(link, [current.follower or 0]) if each.state == HELD]
+            link.change(_set(("follower",)), [current.id], follower=_merge(link, followers + sends, held=True))
+
+
+def _merge(link: Link, sends: list[Keyed], *, held: bool) -> int:
+    """Merge sends into the first, which keeps its id and its attempts: newest content, earliest time."""
+    kept, *rest = sends
+    in_retry_delay = kept.retrying and kept.state == DEFERRED
+    deliver_at = kept.deliver_at if in_retry_delay else min(each.deliver_at for each in sends)
+    expiries = [each.expires_at for each in sends if each.expires_at is not None]
+    state = HELD if held else READY if kept.state == READY else DEFERRED
+    values = {
+        "state": state,
+        "owns_key": None if held else 1,
+        "deliver_at": deliver_at,
+        "promote_at": deliver_at if state == DEFERRED else None,
+        "expires_at": max(expiries) if len(expiries) == len(sends) else None,
+    }
+    newest = max(sends, key=lambda each: (each.sent_at, each.id))
+    if newest is not kept:
+        (content,) = link.rows(_content(), id=newest.id)
+        values.update(zip((column.name for column in _CONTENT), content, strict=True))
+    departures.remove(link, [each.id for each in rest])
+    link.change(_set(tuple(values)), [kept.id], **values)
+    return kept.id
+
+
+def _lock(link: Link, ids: Collection[int]) -> list[Keyed]:
+    return [Keyed(*row) for row in link.rows(_locking(), ids=link.dialect.id_list(ids))]
+
+
+@statement
+def _locking(dialect: Dialect) -> Any:
+    query = select(*(m[name] for name in Keyed._fields)).where(dialect.among(m.id, "ids"))
+    return dialect.using(query, None).order_by(m.id).with_for_update()
+
+
+@statement
+def _with_key(dialect: Dialect) -> Any:
+    gone = and_(visibility.is_expired(dialect), m.state != constant(RUNNING))
+    query = select(m.id, m.consumer, gone).where(m.key == string("key"), m.channel == string("channel"))
+    return dialect.using(query, key_index)
+
+
+@statement
+def _owner(dialect: Dialect) -> Any:
+    scope = (m[name] == string(name) for name in ("key", "channel", "consumer"))
+    return dialect.using(select(m.id).where(*scope, m.owns_key == constant(1)), key_index)
+
+
+@statement
+def _content(dialect: Dialect) -> Any:
+    return select(*_CONTENT).where(m.id == value_for(m.id))
+
+
+@statement
+def _set(dialect: Dialect, names: tuple[str, ...]) -> Change:
+    return Change(messages, values={name: value_for(m[name]) for name in names})

@@ -1,0 +1,69 @@
+"""The task managers that are live on the database, as each last described itself."""
+
+import json
+from dataclasses import asdict
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Select, delete, select
+
+from mq import times
+from mq.reports import ManagerStatus, RunStatus, ServiceStatus, WorkerStatus
+from mq.sql.dialects.base import Dialect
+from mq.sql.link import Link
+from mq.sql.statements import number, statement, string
+from mq.sql.tables import managers
+
+g = managers.c
+
+
+def announce(link: Link, manager: ManagerStatus, lease: float) -> None:
+    report = json.dumps(asdict(manager), default=datetime.isoformat)
+    link.run(_announce(), name=manager.name, report=report, lease=round(lease * times.SECOND))
+
+
+def withdraw(link: Link, name: str) -> None:
+    link.run(_withdraw(), name=name)
+
+
+def live(link: Link) -> list[ManagerStatus]:
+    found = (_to_status(json.loads(report), age / times.SECOND) for report, age in link.rows(_live()))
+    return sorted(found, key=lambda manager: (manager.host, manager.pid))
+
+
+def silent(dialect: Dialect) -> Select[Any]:
+    return select(g.name).where(g.expires_at <= dialect.now)
+
+
+def forget_silent(link: Link) -> None:
+    link.run(_forget())
+
+
+def _to_status(report: dict[str, Any], age: float) -> ManagerStatus:
+    for worker in report["workers"]:
+        worker["running"] = [RunStatus(**{**run, "seconds": run["seconds"] + age}) for run in worker["running"]]
+    report["workers"] = [WorkerStatus(**worker) for worker in report["workers"]]
+    report["services"] = [ServiceStatus(**service) for service in report["services"]]
+    report["started_at"] = datetime.fromisoformat(report["started_at"])
+    return ManagerStatus(**report)
+
+
+@statement
+def _announce(dialect: Dialect) -> Any:
+    values = {"seen_at": dialect.now, "expires_at": dialect.now + number("lease"), "report": string("report")}
+    return dialect.upsert(managers, {"name": string("name"), **values}, ["name"], values)
+
+
+@statement
+def _withdraw(dialect: Dialect) -> Any:
+    return delete(managers).where(g.name == string("name"))
+
+
+@statement
+def _live(dialect: Dialect) -> Any:
+    return select(g.report, dialect.now - g.seen_at).where(g.expires_at > dialect.now)
+
+
+@statement
+def _forget(dialect: Dialect) -> Any:
+    return delete(managers).where(g.expires_at <= dialect.now)

@@ -1,0 +1,365 @@
+"""The SQL queue's public face. It checks arguments and hands each call to the module for that job."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Unpack
+
+from mq import checks, references, times, work
+from mq.checks import NO_JSON
+from mq.delivery import Delivery
+from mq.draft import SendOptions, make_draft
+from mq.errors import BadInput
+from mq.interface import MessageQueue
+from mq.lease import Lease
+from mq.message import INVALID, Message
+from mq.references import Handler
+from mq.reports import (
+    ChannelControl,
+    ChannelStats,
+    Filters,
+    ManagerStatus,
+    Replayed,
+    Status,
+    StoredMessage,
+    WorkerStatus,
+)
+from mq.schedule import Schedule
+from mq.settings import project_folder
+from mq.sql import (
+    claiming,
+    controls,
+    dead_letters,
+    departures,
+    managers,
+    reading,
+    schedules,
+    schema,
+    selection,
+    stats,
+    status,
+    subscriptions,
+    upkeep,
+)
+from mq.sql.database import PATIENCE, Database
+from mq.sql.engines import Target
+from mq.sql.outbox import Outbox
+from mq.sql.source import SqlWorkSource
+from mq.subscription import DEFAULT_ATTEMPTS, DEFAULT_BACKOFF, Subscription, identify, with_options
+from mq.times import Duration, Time
+from mq.work import DEFAULT_LEASE, WorkSource
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+    from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession, async_scoped_session
+    from sqlalchemy.orm import Session, scoped_session
+
+    Joined = Connection | Session | scoped_session[Any] | None
+    AsyncJoined = Joined | AsyncConnection | AsyncSession | async_scoped_session[Any]
+
+
+class SqlMessageQueue(MessageQueue):
+    """A queue in SQLite, PostgreSQL, MySQL or MariaDB. Safe to share between threads and across `fork`."""
+
+    def __init__(self, target: Target, *, migrate: bool = True) -> None:
+        self._database = Database(target)
+        self._outbox = Outbox(self._database)
+        try:
+            schema.prepare(self._database, migrate=migrate)
+        except BaseException:
+            self.close()
+            raise
+
+    def __repr__(self) -> str:
+        return f"<SqlMessageQueue {self.location}>"
+
+    @property
+    def location(self) -> str:
+        return self._database.location
+
+    def close(self) -> None:
+        """Close its connections. An engine that was passed in stays open."""
+        self._database.pool.close()
+
+    # Sending
+
+    def send(
+        self,
+        channel: str,
+        body: str = "",
+        *,
+        json: Any = NO_JSON,
+        unique: str | None = None,
+        coalesce: str | None = None,
+        connection: "Joined" = None,
+        **options: Unpack[SendOptions],
+    ) -> list[int]:
+        """Store a message and return the ids stored: one for `1:M`, one for each subscriber for `PS`.
+
+        `connection` joins your transaction and never commits it. With `unique`, nothing is stored while
+        a message with that key is waiting, deferred or running. With `coalesce`, the key runs once at a
+        time, a run always starts after your commit, and sends that wait together merge.
+        """
+        draft = make_draft(channel, unique=unique, coalesce=coalesce, **options)
+        return self._outbox.send(draft, checks.body(body, json), connection)
+
+    async def asend(
+        self,
+        channel: str,
+        body: str = "",
+        *,
+        json: Any = NO_JSON,
+        unique: str | None = None,
+        coalesce: str | None = None,
+        connection: "AsyncJoined" = None,
+        **options: Unpack[SendOptions],
+    ) -> list[int]:
+        """`send`, without blocking the event loop. `connection` may be an `AsyncSession` or `AsyncConnection`."""
+        draft = make_draft(channel, unique=unique, coalesce=coalesce, **options)
+        return await self._outbox.asend(draft, checks.body(body, json), connection)
+
+    def send_many(
+        self,
+        channel: str,
+        bodies: Iterable[str],
+        *,
+        connection: "Joined" = None,
+        progress: Callable[[int, int], object] | None = None,
+        **options: Unpack[SendOptions],
+    ) -> list[int]:
+        """Store a message for each body, all or none. `progress(stored, total)` is called along the way."""
+        if refused := sorted({"unique", "coalesce", "json"}.intersection(options)):
+            raise BadInput(f"send_many takes no {refused[0]}=: use send for each message")
+        return self._outbox.send_many(make_draft(channel, **options), bodies, connection, progress)
+
+    def trigger(
+        self, channel: str, key: str = "", *, connection: "Joined" = None, **options: Unpack[SendOptions]
+    ) -> list[int]:
+        """Ask for a run that starts after now: a coalescing send whose body is its key."""
+        return self.send(channel, checks.name("key", key), coalesce=key, connection=connection, **options)
+
+    # Reading
+
+    def get(
+        self, channel: str, consumer: str | None = None, producer: str | None = None, *, wait: Duration = 0
+    ) -> Message | None:
+        """Remove and return the next message, or None once `wait` has passed. At most once: see `receive`."""
+        reader = reading.reader_for(channel, consumer, producer)
+        rows = reading.take(self._database, reader, claiming.remove, times.seconds("wait", wait))
+        return claiming.removed_message(rows[0]) if rows else None
+
+    def receive(
+        self,
+        channel: str,
+        consumer: str | None = None,
+        producer: str | None = None,
+        *,
+        wait: Duration = 0,
+        lease: Duration = DEFAULT_LEASE,
+    ) -> Delivery | None:
+        """Lease the next message. Unless it is settled within `lease`, it is delivered again."""
+        reader = reading.reader_for(channel, consumer, producer)
+        holder = work.new_holder(times.seconds("lease", lease, least=0.001), single=True)
+        rule = Subscription(reader.channel, consumer or "", producer or None)
+        if consumer:  # its attempts and backoff apply
+            rule = self._database.execute(subscriptions.find, rule) or rule
+        taker = partial(claiming.lease, rule, holder)
+        rows = reading.take(self._database, reader, taker, times.seconds("wait", wait))
+        if not rows:
+            return None
+        claim = claiming.to_claim(rows)
+        source = SqlWorkSource(self._database, holder.lease, workers=1)
+        return Delivery(claim.messages[0], Lease(self, source, holder, rule, claim))
+
+    def is_waiting(self, channel: str, consumer: str | None = None, producer: str | None = None) -> bool:
+        return bool(claiming.candidates(self._database, reading.reader_for(channel, consumer, producer), 1))
+
+    def reject(self, message: Message, reason: str = "") -> None:
+        """Put a message from `get`, `receive` or `peek` on `cbInvalid`."""
+        if isinstance(message, Delivery):
+            message.reject(reason)
+        elif isinstance(message, Message):
+            checks.integer("id", message.id)
+            self._database.transact(dead_letters.reject, message, checks.reason(reason))
+        else:
+            raise BadInput(f"reject takes a Message, not {type(message).__name__}: for ids, use reject_all")
+
+    # Subscribing
+
+    def subscribe(
+        self,
+        channel: str,
+        handler: Handler | None = None,
+        *,
+        consumer: str | None = None,
+        producer: str | None = None,
+        attempts: int | None = DEFAULT_ATTEMPTS,
+        backoff: Duration = DEFAULT_BACKOFF,
+        timeout: Duration | None = None,
+        concurrency: int | None = None,
+        batch: int | None = None,
+        replaces: str | None = None,
+        check: bool = True,
+    ) -> Subscription:
+        """Register a listener, stating its handler and options afresh. Safe to call at every boot.
+
+        `attempts=None` never gives up, and `backoff` is the first retry delay. `concurrency` spans all
+        managers. With `batch`, the handler gets a list. `replaces` takes over an old consumer's
+        subscription and messages. A handler that imports here has its shape checked, unless `check` is false.
+        """
+        folder = project_folder()
+        wanted = identify(channel, handler, consumer, producer, folder)
+        wanted = with_options(wanted, attempts, backoff, timeout, concurrency, batch)
+        if wanted.channel != INVALID:
+            checks.sending_channel(wanted.channel)
+        if wanted.handler and check:
+            references.check_handler(wanted.handler, folder, must_import=not isinstance(handler, str))
+        old_consumer = checks.optional_name("replaces", replaces)
+        if old_consumer in ("", wanted.consumer):
+            return self._database.transact(subscriptions.save, wanted)
+        return subscriptions.take_over(self._database, wanted, replace(wanted, consumer=old_consumer))
+
+    def unsubscribe(
+        self,
+        channel: str,
+        handler: Handler | None = None,
+        *,
+        consumer: str | None = None,
+        producer: str | None = None,
+    ) -> bool:
+        identity = identify(channel, handler, consumer, producer, project_folder())
+        return self._database.execute(subscriptions.remove, identity)
+
+    def subscriptions(self) -> list[Subscription]:
+        return self._database.execute(subscriptions.every)
+
+    # Schedules
+
+    def schedule(
+        self,
+        name: str,
+        channel: str,
+        body: str = "",
+        *,
+        json: Any = NO_JSON,
+        cron: str | None = None,
+        every: Duration | None = None,
+        timezone: str = "UTC",
+        share: str = "1:M",
+    ) -> Schedule:
+        """Have task managers send this repeatedly. Missed beats collapse to one, and beats never overlap."""
+        name, timezone = checks.required_name("name", name), checks.name("timezone", timezone)
+        draft, body = make_draft(channel, share=share), checks.body(body, json)
+        self._database.dialect.check_body(body)
+        return self._database.transact(schedules.save, name, draft, body, cron, every, timezone)
+
+    def unschedule(self, name: str) -> bool:
+        """Remove a schedule, and return whether there was one. A beat that was already sent stays."""
+        return self._database.execute(schedules.remove, checks.name("name", name))
+
+    def schedules(self) -> list[Schedule]:
+        return self._database.execute(schedules.every)
+
+    # Inspection
+
+    def stats(self) -> list[ChannelStats]:
+        """Exact counts for each channel. This reads every stored message."""
+        upkeep.catch_up(self._database)
+        return self._database.survey(stats.of_channels)
+
+    def peek(
+        self,
+        channel: str | None = None,
+        *,
+        ids: int | Iterable[int] | None = None,
+        after: int = 0,
+        limit: int = 100,
+        body_limit: int = checks.MAX_BODY,
+        **filters: Unpack[Filters],
+    ) -> list[StoredMessage]:
+        """A page of stored messages in order of id, consuming none. Pass its last id as the next `after`."""
+        chosen = selection.select_by(channel, ids, filters)
+        bounds = checks.integer("after", after), checks.integer("limit", limit, least=0)
+        body_limit = checks.integer("body_limit", body_limit, least=0, most=checks.MAX_BODY)
+        upkeep.catch_up(self._database)
+        return self._database.survey(selection.page, chosen, *bounds, body_limit)
+
+    def status(self, id: int) -> Status | None:
+        """How far a message has come. Once it has left, only one that reported progress or was watched is known."""
+        return status.of_message(self._database, checks.integer("id", id))
+
+    def watch(self, id: int) -> Iterator[Status]:
+        """Yield a message's status now and at each change, until it is finished. Nothing, if it is unknown."""
+        return status.watch(self._database, checks.integer("id", id))
+
+    def managers(self) -> list[ManagerStatus]:
+        """The live task managers, with their workers and services."""
+        return self._database.execute(managers.live)
+
+    def workers(self) -> list[WorkerStatus]:
+        """The workers of every live task manager, and what each is running."""
+        return [worker for manager in self.managers() for worker in manager.workers]
+
+    # Repair. None of these touches a message that is running.
+
+    def replay(
+        self, ids: int | Iterable[int] | None = None, *, channel: str | None = None, **filters: Unpack[Filters]
+    ) -> Replayed:
+        """Make dead or retrying messages due now: these ids, else all that were sent to `channel`, else all."""
+        chosen = selection.replayable(selection.select_by(channel, ids, filters))
+        upkeep.catch_up(self._database)
+        chunks = list(selection.in_chunks(self._database, chosen, dead_letters.replay))
+        return Replayed([id for each in chunks for id in each.replayed], [id for each in chunks for id in each.skipped])
+
+    def purge(
+        self, channel: str | None = None, *, ids: int | Iterable[int] | None = None, **filters: Unpack[Filters]
+    ) -> int:
+        """Delete a channel's messages, or these ids, and return how many. Its dead letters are on `cbInvalid`."""
+        return self._repair(channel, ids, filters, departures.remove)
+
+    def reject_all(
+        self,
+        channel: str | None = None,
+        *,
+        ids: int | Iterable[int] | None = None,
+        reason: str = "",
+        **filters: Unpack[Filters],
+    ) -> int:
+        """Put a channel's messages, or these ids, on `cbInvalid`, and return how many."""
+        return self._repair(channel, ids, filters, partial(dead_letters.reject_stored, reason=checks.reason(reason)))
+
+    def _repair(
+        self, channel: str | None, ids: int | Iterable[int] | None, filters: Filters, job: Callable[..., int]
+    ) -> int:
+        if channel is None and ids is None:
+            raise BadInput("name a channel, or the ids of messages")
+        chosen = selection.select_by(channel, ids, filters)
+        upkeep.catch_up(self._database)
+        return sum(selection.in_chunks(self._database, chosen, job))
+
+    # Flow control
+
+    def pause(self, channel: str, until: Time | None = None) -> None:
+        """Deliver nothing from a channel until `resume`, or until a moment or duration. Sends are still stored."""
+        end = times.end_time("until", until) or controls.FOR_EVER
+        self._database.execute(controls.pause, checks.channel(channel), end)
+
+    def resume(self, channel: str) -> bool:
+        """End a pause, and return whether there was one."""
+        return self._database.transact(controls.resume, checks.channel(channel))
+
+    def limit(self, channel: str, max_waiting: int | None) -> None:
+        """Make `send` raise `QueueFull` once about this many messages are waiting. None lifts the limit."""
+        most = None if max_waiting is None else checks.integer("max_waiting", max_waiting, least=0)
+        self._outbox.limits.set(checks.sending_channel(channel), most)
+
+    def controls(self) -> list[ChannelControl]:
+        """The pauses and limits in force."""
+        return self._database.execute(controls.in_force)
+
+    # For the task manager
+
+    def work_source(self, *, lease: float = DEFAULT_LEASE, workers: int = 1) -> WorkSource:
+        # A connection that has gone silent must be noticed within a lease.
+        self._database.patience = min(PATIENCE, max(lease * 2 / 3, 3))
+        return SqlWorkSource(self._database, lease, workers)

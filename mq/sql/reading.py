@@ -1,0 +1,57 @@
+"""Pulling one message, with or without waiting for it."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any
+
+from sqlalchemy import func, select
+
+from mq import checks, times
+from mq.message import INVALID
+from mq.sql import claiming, lookout
+from mq.sql.alarm import Alarm
+from mq.sql.claiming import Reader
+from mq.sql.database import Database
+from mq.sql.dialects.base import Dialect
+from mq.sql.link import Link
+from mq.sql.statements import Row, statement, string
+from mq.sql.tables import PARKED, holders
+
+_SHORTEST_SLEEP = 0.01
+
+
+def reader_for(channel: str, consumer: str | None, producer: str | None) -> Reader:
+    channel, consumer = checks.channel(channel), checks.optional_name("consumer", consumer)
+    # Any reader may take any dead letter, even one that a handler failed on.
+    return Reader(channel, PARKED if channel == INVALID else consumer, checks.optional_name("producer", producer))
+
+
+def take(
+    database: Database, reader: Reader, taker: Callable[[Link, Reader, list[int]], list[Row] | None], wait: float
+) -> list[Row]:
+    end = time.monotonic() + wait
+    rows = claiming.take_next(database, reader, taker)
+    if rows or not wait:
+        return rows
+    with closing(Alarm(database)) as alarm:
+        while not rows and (left := end - time.monotonic()) > 0:
+            sleep = max(_SHORTEST_SLEEP, database.execute(_until_next_change, reader.channel))
+            wake_at = time.monotonic() + min(left, sleep, alarm.poll_interval)
+            while (hinted := alarm.wait(max(0, wake_at - time.monotonic()))) is not None:
+                if reader.channel in hinted or time.monotonic() >= wake_at:
+                    break
+            rows = claiming.take_next(database, reader, taker)
+    return rows
+
+
+def _until_next_change(link: Link, channel: str) -> float:
+    """Seconds until a deferred message is due or a lease lapses."""
+    (waits,) = link.rows(_next_changes(), channel=channel)
+    return float(min((wait for wait in waits if wait is not None), default=checks.MAX_INTEGER)) / times.SECOND
+
+
+@statement
+def _next_changes(dialect: Dialect) -> Any:
+    lapse = select(func.min(holders.c.expires_at)).where(holders.c.expires_at > dialect.now).scalar_subquery()
+    return select(lookout.next_promotion(dialect, string("channel")), lapse - dialect.now)

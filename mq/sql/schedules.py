@@ -1,0 +1,113 @@
+"""Storing schedules, and sending their beats."""
+
+from dataclasses import asdict, fields, replace
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import Select, delete, select, update
+
+from mq import checks, times
+from mq.draft import Draft
+from mq.errors import BadInput
+from mq.schedule import Schedule, next_cron_time
+from mq.sql import sending, subscriptions, upkeep
+from mq.sql.database import Database
+from mq.sql.dialects.base import Dialect
+from mq.sql.link import Link
+from mq.sql.statements import Row, number, statement, string, value_for
+from mq.sql.tables import constant, schedules
+from mq.times import Duration
+
+s = schedules.c
+
+_FIELDS = tuple(field.name for field in fields(Schedule))
+_SHORTEST = 0.1
+_CHUNK = 100
+
+
+def save(
+    link: Link, name: str, draft: Draft, body: str, cron: str | None, every: Duration | None, timezone: str
+) -> Schedule:
+    if (cron is None) == (every is None):
+        raise BadInput("give a schedule either cron or every")
+    now = times.from_micros(upkeep.clock(link))
+    interval = None if every is None else times.seconds("every", every, least=_SHORTEST)
+    # An interval has no use for its zone, but a misspelt one is refused all the same.
+    first = next_cron_time("@daily" if cron is None else checks.name("cron", cron), timezone, now)
+    if interval:
+        first = now + timedelta(seconds=interval)
+    new = Schedule(name, draft.channel, body, draft.share, cron, interval, timezone, first)
+    for old in map(_to_schedule, link.rows(_lock(False), name=name)):
+        if (old.cron, old.every, old.timezone) == (cron, interval, timezone):
+            new = replace(new, next_at=old.next_at)  # or a program that boots often would never beat
+    link.run(_save(), **{**asdict(new), "next_at": times.to_micros(new.next_at)})
+    return new
+
+
+def remove(link: Link, name: str) -> bool:
+    return link.run(_remove(), name=name) > 0
+
+
+def every(link: Link) -> list[Schedule]:
+    return sorted(map(_to_schedule, link.rows(_every())), key=lambda each: each.name)
+
+
+def due(dialect: Dialect) -> Select[Any]:
+    return select(s.name).where(s.next_at <= dialect.now)
+
+
+def send_due(database: Database) -> bool:
+    """Send the beats of one chunk of due schedules. Returns whether there may be more."""
+    names = database.execute(lambda link: link.column(_due()))
+    for channel in {database.transact(_beat, name) for name in names}:
+        if channel:
+            upkeep.fold(database, channel)  # beats collapse even when nothing reads the channel
+    return len(names) == _CHUNK
+
+
+def _beat(link: Link, name: str) -> str | None:
+    now = times.from_micros(upkeep.clock(link))
+    for schedule in map(_to_schedule, link.rows(_lock(True), name=name)):
+        if schedule.next_at <= now:
+            link.run(_advance(), name=name, next_at=times.to_micros(schedule.next_after(now)))
+            # Coalescing on the schedule's own key is what keeps its beats from overlapping.
+            key = f"{checks.RESERVED_PREFIX}schedule:{name}"
+            draft = Draft(schedule.channel, share=schedule.share, key=key, coalesce=True)
+            sending.store(link, draft, subscriptions.recipients(link, draft), [[schedule.body]])
+            return schedule.channel
+    return None
+
+
+def _to_schedule(row: Row) -> Schedule:
+    return replace(Schedule(*row), next_at=times.from_micros(row[-1]))
+
+
+@statement
+def _every(dialect: Dialect) -> Any:
+    return select(*(s[name] for name in _FIELDS))
+
+
+@statement
+def _lock(dialect: Dialect, skip_locked: bool) -> Any:
+    return _every().for_dialect(dialect).where(s.name == string("name")).with_for_update(skip_locked=skip_locked)
+
+
+@statement
+def _due(dialect: Dialect) -> Any:
+    return due(dialect).order_by(s.next_at).limit(constant(_CHUNK))
+
+
+@statement
+def _save(dialect: Dialect) -> Any:
+    values = {name: value_for(s[name]) for name in _FIELDS if name != "name"}
+    return dialect.upsert(schedules, {"name": string("name"), **values}, ["name"], values)
+
+
+@statement
+def _advance(dialect: Dialect) -> Any:
+    return update(schedules).where(s.name == string("name")).values(next_at=number("next_at"))
+
+
+@statement
+def _remove(dialect: Dialect) -> Any:
+    return delete(schedules).where(s.name == string("name"))

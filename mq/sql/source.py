@@ -1,0 +1,175 @@
+"""The task manager's protocol, on SQL."""
+
+import math
+import time
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Any, NamedTuple
+
+from sqlalchemy import select
+
+from mq.reports import ManagerStatus, Progress
+from mq.sql import (
+    claiming,
+    dead_letters,
+    holders,
+    lookout,
+    managers,
+    schedules,
+    selection,
+    settling,
+    status,
+    subscriptions,
+    upkeep,
+    visibility,
+)
+from mq.sql.claiming import Position, Reader
+from mq.sql.database import Database
+from mq.sql.dialects.base import Dialect, Mode
+from mq.sql.link import Link
+from mq.sql.statements import Change, statement
+from mq.sql.tables import DEFERRED, constant, messages
+from mq.sql.transaction import open_transaction
+from mq.subscription import Subscription
+from mq.work import Claim, Holder, Outcome, Transaction
+
+_HEAD_SCAN_SHARE = 0.05
+
+
+class Bookmark(NamedTuple):
+    """Where a worker's last claim ended.
+
+    A long transaction keeps the rows before it from being cleaned away, and a scan from the head must
+    wade through them all. A late commit or a retry can land there, though, so the head is still read
+    as often as a twentieth of the worker's time allows: for nearly every claim, when nothing is pinned.
+    """
+
+    position: Position
+    rescan_at: float
+
+
+class SqlWorkSource:
+    def __init__(self, database: Database, lease: float, workers: int) -> None:
+        self._database = database
+        self._lease = lease
+        self._lookout = lookout.Lookout(database, workers)
+        self._bookmarks: dict[int, Bookmark] = {}
+        self._at_limit: set[str] = set()
+        self._renewed_at: float | None = None
+
+    def subscriptions(self) -> list[Subscription]:
+        return self._database.execute(subscriptions.every)
+
+    def wait(self, subscriptions: Sequence[Subscription], timeout: float) -> set[int]:
+        return self._lookout.wait(subscriptions, timeout)
+
+    def rest(self) -> None:
+        self._lookout.rest()
+
+    def enlist(self, holder: Holder) -> None:
+        self._database.execute(holders.enlist, holder)
+
+    def claim(self, subscription: Subscription, holder: Holder, limit: int, max_bytes: int) -> Claim | None:
+        reader = Reader(subscription.channel, subscription.consumer, subscription.producer or "", managed=True)
+        take = partial(claiming.take_next, self._database, reader, partial(claiming.lease, subscription, holder))
+        position, rescan_at = self._bookmarks.pop(subscription.id, (None, -math.inf))
+        started = time.monotonic()
+        rows = take(limit, max_bytes, position) if started < rescan_at else []
+        if not rows:
+            rows = take(limit, max_bytes)
+            rescan_at = started + (time.monotonic() - started) / _HEAD_SCAN_SHARE
+        if not rows:
+            self._lookout.found_nothing(subscription)
+            if subscription.concurrency:
+                self._at_limit.add(subscription.channel)
+            return None
+        self._at_limit.discard(subscription.channel)
+        claim = claiming.to_claim(rows)
+        if limit > 1:
+            last = claim.messages[-1]
+            self._bookmarks[subscription.id] = Bookmark((last.sequence, last.id), rescan_at)
+        return claim
+
+    def settle(self, holder: Holder, outcomes: Sequence[Outcome]) -> dict[int, int]:
+        settled = self._database.transact(self._settle, holder, outcomes)
+        if any(outcome.refund for outcome in outcomes):
+            self._bookmarks.clear()  # what was given back is ahead of them
+        return settled
+
+    def transaction(self, holder: Holder, id: int) -> AbstractContextManager[Transaction]:
+        return open_transaction(self._database, holder, id)
+
+    def report_progress(self, holder: Holder, id: int, progress: Progress) -> None:
+        self._database.transact(settling.write_progress, holder, id, progress)
+
+    def renew(self, leased: Collection[Holder]) -> None:
+        # Soon enough to try again on a new connection before the lease is over.
+        patience = max(0.5, min((holder.lease for holder in leased), default=self._lease) / 4)
+        self._database.run(Mode.WRITE, patience, holders.renew, [holder.id for holder in leased])
+        self._check_renewals()
+        self._renewed_at = time.monotonic()
+
+    def give_back_others(self, holder: Holder, known_ids: Collection[int]) -> None:
+        self._database.transact(holders.give_back_others, holder, known_ids)
+
+    def recover(
+        self, holder: Holder, running_ids: Collection[int] | None, reason: str, *, back_off: bool = False
+    ) -> None:
+        self._database.transact(holders.recover, holder, running_ids, reason, back_off)
+
+    def maintain(self) -> bool:
+        database = self._database
+        lapsed, beats, expired, outdated, silent = database.execute(lambda link: link.rows(_chores())[0])
+        if lapsed:
+            self._check_renewals()
+            upkeep.reap(database)
+        if silent:
+            database.execute(managers.forget_silent)
+        more = [
+            beats and schedules.send_due(database),
+            expired and upkeep.sweep(database),
+            outdated and database.transact(status.forget_outdated),
+        ]
+        return any(more)
+
+    def is_idle(self, subscriptions: Sequence[Subscription]) -> bool:
+        upkeep.catch_up(self._database)
+        return self._database.execute(lookout.is_idle, [each.id for each in subscriptions])
+
+    def hasten(self, subscriptions: Sequence[Subscription]) -> None:
+        upkeep.catch_up(self._database)
+        for channel in {each.channel for each in subscriptions}:
+            deferred = selection.select_by(channel, None, {"state": "deferred"})
+            list(selection.in_chunks(self._database, deferred, _hasten))
+
+    def announce(self, manager: ManagerStatus) -> None:
+        self._database.execute(managers.announce, manager, self._lease)
+
+    def withdraw(self, manager_name: str) -> None:
+        self._database.execute(managers.withdraw, manager_name)
+
+    def _settle(self, link: Link, holder: Holder, outcomes: Sequence[Outcome]) -> dict[int, int]:
+        for channel in list(self._at_limit):  # a place may be free now
+            link.dialect.wake_readers(link, channel)
+        return settling.settle(link, holder, outcomes)
+
+    def _check_renewals(self) -> None:
+        """If our own renewals stalled, then so may everyone's have."""
+        if self._renewed_at is not None and time.monotonic() - self._renewed_at > self._lease / 2:
+            self._database.note_outage()
+
+
+def _hasten(link: Link, ids: list[int]) -> None:
+    link.change(_hastening(), ids)
+
+
+@statement
+def _hastening(dialect: Dialect) -> Change:
+    return Change(messages, [messages.c.state == constant(DEFERRED)], dead_letters.due_now(dialect))
+
+
+@statement
+def _chores(dialect: Dialect) -> Any:
+    queries = (visibility.lapsed, schedules.due, visibility.expired, status.outdated, managers.silent)
+    return select(*(visibility.any_row(query(dialect)) for query in queries))

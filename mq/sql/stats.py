@@ -1,0 +1,60 @@
+"""Counting each channel's messages."""
+
+from collections import defaultdict
+from typing import Any
+
+from sqlalchemy import case, func, literal_column, select, union_all
+
+from mq import times
+from mq.message import INVALID
+from mq.reports import ChannelStats
+from mq.sql import subscriptions
+from mq.sql.dialects.base import Dialect
+from mq.sql.link import Link
+from mq.sql.selection import state_of
+from mq.sql.statements import statement
+from mq.sql.tables import RUNNING, constant, messages, totals
+from mq.sql.visibility import ANYONE
+from mq.subscription import Subscription
+
+m = messages.c
+
+_AGES = {"waiting": "oldest_wait", "running": "oldest_running"}
+
+
+def of_channels(link: Link) -> list[ChannelStats]:
+    listeners: dict[str, list[Subscription]] = defaultdict(list)
+    for subscription in subscriptions.every(link):
+        listeners[subscription.channel].append(subscription)
+    figures: dict[str, dict[str, Any]] = defaultdict(lambda: defaultdict(int))
+    for channel, state, consumer, producer, count, age in link.rows(_counts()):
+        figure = figures[channel]
+        figure["sent_total"] += int(count)  # all that is stored, and all that has left
+        if state != "discarded":
+            figure[state] += int(count)
+        if state in _AGES:
+            figure[_AGES[state]] = max(figure[_AGES[state]], int(age) / times.SECOND, 0.0)
+        if state == "waiting" and not any(each.accepts(consumer, producer) for each in listeners.get(channel, ())):
+            figure["unroutable"] += int(count)
+    return [ChannelStats(channel, **figures[channel]) for channel in sorted({*figures, *listeners} - {INVALID})]
+
+
+@statement
+def _counts(dialect: Dialect) -> Any:
+    """One statement, so that a message that leaves meanwhile is counted once."""
+    each = select(
+        func.coalesce(m.original_channel, m.channel).label("channel"),
+        state_of(dialect).label("shown_state"),
+        m.consumer,
+        m.producer,
+        case((m.state == constant(RUNNING), m.claimed_at), else_=m.deliver_at).label("since"),
+    ).subquery()
+    *group, since = each.c
+    stored = select(*group, func.count(), dialect.now - func.min(since)).group_by(*group)
+    gone = (
+        select(totals.c.channel, literal_column(f"'{name}'"), ANYONE, ANYONE, func.sum(column), constant(0)).group_by(
+            totals.c.channel
+        )
+        for name, column in (("completed_total", totals.c.completed), ("discarded", totals.c.discarded))
+    )
+    return union_all(stored, *gone)

@@ -1,0 +1,179 @@
+"""The tables as queries see them. `migrations/` creates them. Times are microseconds since the epoch."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    ColumnElement,
+    Double,
+    Index,
+    Integer,
+    MetaData,
+    SmallInteger,
+    String,
+    Table,
+    Text,
+    literal_column,
+    text,
+)
+
+READY, DEFERRED, RUNNING, STAGED, HELD = range(5)
+"""STAGED is a coalescing send not yet folded into its key. HELD waits for its key's run to end."""
+
+PARKED = "mq.parked"
+"""The consumer of a dead letter that a handler failed on: readers see it, handlers do not."""
+
+metadata = MetaData()
+
+_ID = BigInteger().with_variant(Integer, "sqlite")
+
+
+def constant(value: int) -> ColumnElement[int]:
+    """A number written into the SQL, where the planner can match it with a partial index."""
+    return literal_column(str(value), Integer)
+
+
+def _name(name: str, default: str | None = None, **options: Any) -> Column[str]:
+    return Column(name, String(200), nullable=False, server_default=default, **options)
+
+
+def _number(name: str, kind: type[Integer] = BigInteger) -> Column[int]:
+    return Column(name, kind, nullable=False, server_default="0")
+
+
+messages = Table(
+    "mq_messages",
+    metadata,
+    Column("id", _ID, primary_key=True),
+    _number("sequence"),
+    Column("sent_at", BigInteger, nullable=False),
+    Column("deliver_at", BigInteger, nullable=False),
+    Column("expires_at", BigInteger),
+    Column("promote_at", BigInteger),  # when a reader must next attend to it: 0 for STAGED
+    Column("holder", BigInteger),
+    Column("subscription", BigInteger),
+    Column("claim", BigInteger),  # shared by the messages that were claimed together
+    Column("claimed_at", BigInteger),
+    Column("follower", BigInteger),  # the HELD message that runs after this one
+    Column("beat", BigInteger),  # the interval of a message that was rescheduled
+    _number("attempt"),
+    Column("size", Integer, nullable=False),
+    _number("suspicion", Integer),
+    _number("state", SmallInteger),
+    _number("retrying", SmallInteger),
+    Column("owns_key", SmallInteger),  # 1 for one message of a key; NULL escapes the unique index
+    _name("channel"),
+    _name("consumer", ""),
+    _name("producer", ""),
+    _name("type", ""),
+    Column("share", String(3), nullable=False, server_default="1:M"),
+    _name("user", ""),
+    Column("key", String(220)),
+    Column("original_channel", String(200)),
+    Column("original_consumer", String(200)),
+    Column("progress", Text),
+    Column("reason", Text),
+    Column("body", Text, nullable=False),  # last, so that SQLite reaches the others without reading it
+    sqlite_autoincrement=True,
+)
+
+
+def _partial_index(name: str, columns: str, where: str, *, unique: bool = False) -> Index:
+    indexed = [messages.c[column] for column in columns.split()]
+    return Index(name, *indexed, unique=unique, postgresql_where=text(where), sqlite_where=text(where))
+
+
+# A query can use one of these only by repeating its condition, and none repeats two. That fixes each
+# plan whatever the statistics say. `attempt >= 0` is always true, and is there for that reason alone.
+ready_index = _partial_index("mq_ready", "state channel consumer sequence id", "state = 0 AND attempt >= 0")
+producer_index = _partial_index(
+    "mq_ready_by_producer", "state channel consumer producer sequence id", "state = 0 AND producer <> ''"
+)
+promotion_index = _partial_index("mq_promotion", "channel promote_at", "promote_at IS NOT NULL")
+expiry_index = _partial_index("mq_expiry", "original_channel expires_at", "expires_at IS NOT NULL")
+running_index = _partial_index("mq_running", "holder", "state = 2")
+key_index = _partial_index("mq_key", "key channel consumer owns_key", '"key" IS NOT NULL', unique=True)
+
+subscriptions = Table(
+    "mq_subscriptions",
+    metadata,
+    Column("id", _ID, primary_key=True),
+    _name("channel"),
+    _name("consumer"),
+    _name("producer"),
+    Column("handler", Text),
+    Column("attempts", BigInteger),
+    Column("backoff", Double, nullable=False),
+    Column("timeout", Double),
+    Column("concurrency", BigInteger),
+    Column("batch", BigInteger),
+    Index("mq_subscription_identity", "channel", "consumer", "producer", unique=True),
+    sqlite_autoincrement=True,
+)
+
+holders = Table(
+    "mq_holders",
+    metadata,
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
+    Column("lease", BigInteger, nullable=False),
+    Column("expires_at", BigInteger, nullable=False),
+)
+
+# What has left each channel, spread over slots so that no row is hot.
+totals = Table(
+    "mq_totals",
+    metadata,
+    _name("channel", primary_key=True),
+    Column("slot", Integer, primary_key=True, autoincrement=False),
+    _number("completed"),
+    _number("discarded"),
+)
+
+controls = Table(
+    "mq_controls",
+    metadata,
+    _name("channel", primary_key=True),
+    Column("paused_until", BigInteger),
+    Column("max_waiting", BigInteger),
+)
+
+schedules = Table(
+    "mq_schedules",
+    metadata,
+    _name("name", primary_key=True),
+    _name("channel"),
+    Column("share", String(3), nullable=False),
+    Column("cron", String(200)),
+    Column("every", Double),
+    _name("timezone"),
+    Column("next_at", BigInteger, nullable=False),
+    Column("body", Text, nullable=False),
+    Index("mq_schedule_time", "next_at"),
+)
+
+# How messages ended, for those that reported progress or were watched.
+results = Table(
+    "mq_results",
+    metadata,
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
+    Column("ended_at", BigInteger, nullable=False),
+    Column("state", String(16), nullable=False),
+    Column("progress", Text, nullable=False),
+    Column("reason", Text),
+    Index("mq_result_age", "ended_at"),
+)
+
+managers = Table(
+    "mq_managers",
+    metadata,
+    _name("name", primary_key=True),
+    Column("seen_at", BigInteger, nullable=False),
+    Column("expires_at", BigInteger, nullable=False),
+    Column("report", Text, nullable=False),
+)
+
+# The older revisions whose code may still use this schema, during a rolling deploy.
+compatibility = Table("mq_compatibility", metadata, Column("revision", String(32), primary_key=True))
+
+version = Table("mq_version", metadata, Column("version_num", String(32), primary_key=True))

@@ -1,0 +1,82 @@
+"""Cutting a connection that has gone silent. TCP alone does not notice a stuck server or proxy."""
+
+import os
+import socket
+import threading
+import time
+from contextlib import suppress
+from weakref import WeakSet
+
+_TICK = 0.25
+
+_deadlines: WeakSet["Deadline"] = WeakSet()
+_lock = threading.Lock()
+_patrolling = False
+
+
+class Deadline:
+    """While armed, shuts the socket down if one statement takes too long, which makes the driver fail.
+
+    It counts the watchdog's ticks and not the clock, so time that this process spent frozen, or that a
+    handler held the GIL, is not blamed on the server.
+    """
+
+    def __init__(self, fileno: int | None) -> None:
+        self._fileno = fileno
+        self._allowed: float | None = None
+        self._waited = 0.0
+        self.passed = False
+        if fileno is not None:
+            _watch(self)
+
+    def arm(self, seconds: float) -> None:
+        self._waited = 0
+        self._allowed = seconds
+
+    def restart(self) -> None:
+        self._waited = 0
+
+    def disarm(self) -> None:
+        self._allowed = None
+
+    def tick(self) -> None:
+        allowed = self._allowed
+        if allowed is None or self._fileno is None:
+            return
+        self._waited += _TICK
+        if self._waited > allowed:
+            self.passed, self._allowed = True, None
+            with suppress(OSError), socket.socket(fileno=os.dup(self._fileno)) as twin:
+                twin.shutdown(socket.SHUT_RDWR)
+
+
+def _watch(deadline: Deadline) -> None:
+    global _patrolling
+    with _lock:
+        _deadlines.add(deadline)
+        if not _patrolling:
+            with suppress(RuntimeError):  # no new thread at interpreter exit; the send still goes out
+                threading.Thread(target=_patrol, name="mq-watchdog", daemon=True).start()
+                _patrolling = True
+
+
+def _patrol() -> None:
+    global _patrolling
+    while True:
+        time.sleep(_TICK)
+        with _lock:
+            if not _deadlines:
+                _patrolling = False
+                return
+            for deadline in _deadlines:
+                deadline.tick()
+            del deadline
+
+
+def _start_afresh() -> None:
+    global _lock, _patrolling
+    _lock, _patrolling = threading.Lock(), False
+    _deadlines.clear()  # those sockets are the parent's
+
+
+os.register_at_fork(after_in_child=_start_afresh)

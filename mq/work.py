@@ -1,0 +1,150 @@
+"""The protocol between a queue and the task manager: plain data in and out."""
+
+import random
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
+from datetime import datetime
+from enum import Enum, auto
+from typing import Any, NamedTuple, Protocol
+
+from mq import times
+from mq.draft import Draft
+from mq.errors import LeaseLost
+from mq.message import Message
+from mq.reports import ManagerStatus, Progress
+from mq.subscription import Subscription
+from mq.times import When
+
+DEFAULT_LEASE = 30.0
+
+ALONE = 2
+"""A message present at this many unexplained failures runs with no other in its worker."""
+
+
+class Holder(NamedTuple):
+    """Who holds leases. Once lost, a holder stays lost. A `single` one ends with its one message."""
+
+    id: int
+    lease: float
+    single: bool = False
+
+
+def new_holder(lease: float, *, single: bool = False) -> Holder:
+    # Not the shared generator, which an application may have seeded alike in every process.
+    return Holder(random.SystemRandom().getrandbits(62) + 1, lease, single)
+
+
+class Claim(NamedTuple):
+    """Messages leased together, in order. `keys` and `beats` are by id, for those that have one."""
+
+    messages: list[Message]
+    at: datetime
+    keys: dict[int, str]
+    beats: dict[int, float]
+    suspicion: int
+
+
+class Verdict(Enum):
+    ACK = auto()
+    RETURN = auto()
+    REJECT = auto()
+    PARK = auto()
+    """Leave a dead letter in place, out of the handlers' sight."""
+
+
+class Outcome(NamedTuple):
+    """What becomes of a leased message."""
+
+    id: int
+    verdict: Verdict
+    due: When = times.NOW
+    reason: str | None = None
+    refund: bool = False
+    """The attempt is not counted."""
+    suspect: bool = False
+    """It was among several when something failed: claim it by itself from now on."""
+    next_beat: tuple[Draft, str] | None = None
+    progress: Progress | None = None
+
+
+def given_back(id: int, *, suspect: bool = False) -> Outcome:
+    return Outcome(id, Verdict.RETURN, refund=True, suspect=suspect)
+
+
+def failed(id: int, reason: str, delay: float | None, *, invalid: bool) -> Outcome:
+    """The outcome of a failed attempt, given the subscription's `retry_delay`."""
+    if invalid:
+        return Outcome(id, Verdict.PARK)
+    if delay is None:
+        return Outcome(id, Verdict.REJECT, reason=reason)
+    return Outcome(id, Verdict.RETURN, When(delay=round(delay * times.SECOND)), reason)
+
+
+def lease_lost(id: int) -> LeaseLost:
+    return LeaseLost(
+        f"the lease on message {id} was lost, and another holder may be running it: "
+        "use a longer lease, or `with message:` to keep it alive"
+    )
+
+
+class Transaction(Protocol):
+    @property
+    def connection(self) -> Any:
+        """What the handler writes through."""
+
+    def commit(self, outcome: Outcome) -> None:
+        """Commit the writes together with the outcome, or raise `LeaseLost`."""
+
+
+class WorkSource(Protocol):
+    """Any method may raise `Unavailable`, and is then safe to call again."""
+
+    def subscriptions(self) -> list[Subscription]: ...
+
+    def wait(self, subscriptions: Sequence[Subscription], timeout: float) -> set[int]:
+        """The ids of those that may have work, waiting up to `timeout` for one. One thread at a time."""
+
+    def rest(self) -> None:
+        """Stop listening until the next `wait`."""
+
+    def enlist(self, holder: Holder) -> None:
+        """Start the holder's lease, before its first claim."""
+
+    def claim(self, subscription: Subscription, holder: Holder, limit: int, max_bytes: int) -> Claim | None:
+        """Lease the next messages, counting an attempt for each. Raises `LeaseLost` for a lost holder."""
+
+    def settle(self, holder: Holder, outcomes: Sequence[Outcome]) -> dict[int, int]:
+        """Apply the outcomes of what the holder still holds. Maps those ids to their next beat's, or own."""
+
+    def transaction(self, holder: Holder, id: int) -> AbstractContextManager[Transaction]:
+        """Open a transaction for a handler's writes. It is rolled back unless committed."""
+
+    def report_progress(self, holder: Holder, id: int, progress: Progress) -> None: ...
+
+    def renew(self, leased: Collection[Holder]) -> None: ...
+
+    def give_back_others(self, holder: Holder, known_ids: Collection[int]) -> None:
+        """Return what the holder leased without learning of it, because a reply was lost."""
+
+    def recover(
+        self, holder: Holder, running_ids: Collection[int] | None, reason: str, *, back_off: bool = False
+    ) -> None:
+        """End a holder and return all that it held. `running_ids` is None when nobody knows them.
+
+        A lone running message is charged its attempt. Where there were several, none is, and each
+        becomes a suspect. The rest is refunded.
+        """
+
+    def maintain(self) -> bool:
+        """Do one bounded step of upkeep. Returns whether more is waiting."""
+
+    def is_idle(self, subscriptions: Sequence[Subscription]) -> bool:
+        """Whether nothing is due or running for any of them."""
+
+    def hasten(self, subscriptions: Sequence[Subscription]) -> None:
+        """Make what is deferred on their channels due now."""
+
+    def announce(self, manager: ManagerStatus) -> None:
+        """Show the manager as live, for one lease."""
+
+    def withdraw(self, manager_name: str) -> None: ...

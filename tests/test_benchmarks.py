@@ -1,0 +1,80 @@
+"""The benchmark's own checks: a figure is only as good as they are."""
+
+from xml.etree import ElementTree
+
+import pytest
+
+from benchmarks.comparison.targets import judge
+from benchmarks.harness.errors import BenchmarkError
+from benchmarks.harness.ledger import Ledger, bodies, body
+from benchmarks.report.chart import svg
+from benchmarks.report.results import Results
+from benchmarks.report.tables import markdown
+
+NUMBERS = range(10)
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    return Ledger.create(tmp_path / "ledger", len(NUMBERS))
+
+
+def results_of(runs):
+    results = Results(quick=False, runs=runs)
+    results.targets = list(judge(results))
+    return results
+
+
+@pytest.mark.parametrize("last", [[], [body(9)[:-1]], [body(9), body(9)]], ids=["lost", "cut short", "repeated"])
+def test_a_message_that_does_not_arrive_whole_and_once_fails_the_trial(ledger, last):
+    for received in [*bodies(NUMBERS[:-1]), *last]:
+        ledger.note(received)
+    ledger.check(NUMBERS[:-1])
+    with pytest.raises(BenchmarkError, match="number 9"):
+        ledger.check(NUMBERS)
+
+
+def test_a_cleared_slot_is_awaited_again(ledger):
+    for received in bodies(NUMBERS):
+        ledger.note(received)
+    assert ledger.first_missing(NUMBERS) is None
+    ledger.clear(range(4, 6))
+    assert ledger.first_missing(NUMBERS) == 4
+
+
+def test_the_drain_is_timed_from_when_the_last_worker_begins(ledger):
+    arrivals = [(1, 7), (50, 7), *((100 + step / 2, 8 - step % 2) for step in range(8))]
+    for number, (moment, worker) in enumerate(arrivals):
+        ledger.arrived_at[number], ledger.worker[number] = moment, worker
+    assert ledger.drain_rate(NUMBERS, workers=2) == 2
+    with pytest.raises(BenchmarkError, match="2 worker processes"):
+        ledger.drain_rate(NUMBERS, workers=3)
+
+
+@pytest.mark.parametrize(
+    ("measure", "ours", "met"),
+    [
+        ("bulk", [1, 200, 201], True),
+        ("bulk", [1, 199, 900], False),
+        ("latency", [99], True),
+        ("latency", [101], False),
+    ],
+)
+def test_a_target_is_judged_on_medians_in_its_own_direction(measure, ours, met):
+    results = results_of({"cbmq-postgresql": {measure: ours}, "pgqueuer": {measure: [100]}})
+    assert [target.met for target in results.targets] == [met]
+    assert ("missed" not in markdown(results)) is met
+
+
+@pytest.mark.parametrize(
+    ("rate", "celery", "met"), [(10_000, 9_000, True), (5_000, 1_000, True), (9_000, 2_000, False)]
+)
+def test_mariadb_may_meet_either_of_its_drain_targets(rate, celery, met):
+    results = results_of({"cbmq-mariadb": {"drain-2": [rate]}, "celery": {"drain-2": [celery]}})
+    assert [target.met for target in results.targets] == [met]
+
+
+def test_bars_are_in_proportion_to_their_figures():
+    chart = ElementTree.fromstring(svg(results_of({"cbmq-sqlite": {"bulk": [50]}, "huey": {"bulk": [100]}})))
+    widths = {bar.get("class"): int(bar.get("width")) for bar in chart.findall("{*}rect")}
+    assert widths["peer"] == 2 * widths["ours"]
