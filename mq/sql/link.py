@@ -5,7 +5,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection, Engine
@@ -74,7 +74,7 @@ class OwnLink(Link):
         super().__init__(dialect, engine.dialect)
         # A copy of the pool connects exactly as the application does, but never competes with it.
         pooled = engine.pool.recreate().connect()
-        self.driver: Any = pooled.dbapi_connection
+        self.driver = cast(Any, pooled.dbapi_connection)
         pooled.detach()
         self._pooled = pooled
         engine.dialect.set_isolation_level(self.driver, "AUTOCOMMIT")

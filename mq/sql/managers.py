@@ -5,13 +5,13 @@ from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Select, delete, select
+from sqlalchemy import delete, select
 
 from mq import times
 from mq.reports import ManagerStatus, RunStatus, ServiceStatus, WorkerStatus
 from mq.sql.dialects.base import Dialect
 from mq.sql.link import Link
-from mq.sql.statements import number, statement, string
+from mq.sql.statements import Query, number, statement, string
 from mq.sql.tables import managers
 
 g = managers.c
@@ -31,7 +31,7 @@ def live(link: Link) -> list[ManagerStatus]:
     return sorted(found, key=lambda manager: (manager.host, manager.pid))
 
 
-def silent(dialect: Dialect) -> Select[Any]:
+def silent(dialect: Dialect) -> Query:
     return select(g.name).where(g.expires_at <= dialect.now)
 
 

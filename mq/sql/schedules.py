@@ -4,7 +4,7 @@ from dataclasses import asdict, fields, replace
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import Select, delete, select, update
+from sqlalchemy import delete, select, update
 
 from mq import checks, times
 from mq.draft import Draft
@@ -14,7 +14,7 @@ from mq.sql import sending, subscriptions, upkeep
 from mq.sql.database import Database
 from mq.sql.dialects.base import Dialect
 from mq.sql.link import Link
-from mq.sql.statements import Row, number, statement, string, value_for
+from mq.sql.statements import Query, Row, number, statement, string, value_for
 from mq.sql.tables import constant, schedules
 from mq.times import Duration
 
@@ -52,7 +52,7 @@ def every(link: Link) -> list[Schedule]:
     return sorted(map(_to_schedule, link.rows(_every())), key=lambda each: each.name)
 
 
-def due(dialect: Dialect) -> Select[Any]:
+def due(dialect: Dialect) -> Query:
     return select(s.name).where(s.next_at <= dialect.now)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar, get_args
 
-from sqlalchemy import ColumnElement, Integer, Select, case, func, literal_column, select
+from sqlalchemy import ColumnElement, Integer, case, func, literal_column, select
 
 from mq import checks
 from mq.errors import BadInput
@@ -14,7 +14,7 @@ from mq.sql.database import Database
 from mq.sql.dialects.base import Dialect
 from mq.sql.link import Link
 from mq.sql.rows import MESSAGE_COLUMNS, MESSAGE_WIDTH, to_message
-from mq.sql.statements import number, statement, string
+from mq.sql.statements import Query, number, statement, string
 from mq.sql.tables import RUNNING, constant, messages
 
 m = messages.c
@@ -110,7 +110,7 @@ def _condition(dialect: Dialect, name: str) -> ColumnElement[bool]:
             return m[name] == string(name)
 
 
-def _matching(dialect: Dialect, names: tuple[str, ...], *columns: Any) -> Select[Any]:
+def _matching(dialect: Dialect, names: tuple[str, ...], *columns: Any) -> Query:
     query = select(m.id, *columns).where(m.id > number("after"), *(_condition(dialect, name) for name in names))
     return dialect.using(query, None).order_by(m.id).limit(number("limit"))
 

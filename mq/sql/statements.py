@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVarTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVarTuple
 
-from sqlalchemy import BigInteger, BindParameter, Column, ColumnElement, Integer, Table, Text, bindparam
+from sqlalchemy import BigInteger, BindParameter, Column, ColumnElement, Integer, Select, Table, Text, bindparam
 from sqlalchemy.engine import Dialect as Grammar
 
 if TYPE_CHECKING:
     from mq.sql.dialects.base import Dialect
 
-Row = Sequence[Any]
+Row = tuple[Any, ...]
+Query: TypeAlias = "Select[*tuple[Any, ...]]"
 Params = Mapping[str, Any]
 Variant = TypeVarTuple("Variant")
 

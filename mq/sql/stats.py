@@ -1,6 +1,7 @@
 """Counting each channel's messages."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from sqlalchemy import case, func, literal_column, select, union_all
@@ -51,7 +52,7 @@ def _counts(dialect: Dialect) -> Any:
     ).subquery()
     *group, since = each.c
     stored = select(*group, func.count(), dialect.now - func.min(since)).group_by(*group)
-    gone = (
+    gone: Iterable[Any] = (
         select(totals.c.channel, literal_column(f"'{name}'"), ANYONE, ANYONE, func.sum(column), constant(0)).group_by(
             totals.c.channel
         )

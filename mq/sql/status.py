@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import Select, select
+from sqlalchemy import select
 
 from mq import times
 from mq.reports import Progress, Status
@@ -14,7 +14,7 @@ from mq.sql.database import Database
 from mq.sql.dialects.base import Dialect
 from mq.sql.link import Link
 from mq.sql.selection import state_of
-from mq.sql.statements import Change, number, statement, string
+from mq.sql.statements import Change, Query, number, statement, string
 from mq.sql.tables import constant, messages, results
 
 m, r = messages.c, results.c
@@ -48,7 +48,7 @@ def remember(database: Database, id: int) -> None:
         database.transact(lambda link: link.change(_marking(), [id], progress=json.dumps(Progress())))
 
 
-def outdated(dialect: Dialect) -> Select[Any]:
+def outdated(dialect: Dialect) -> Query:
     return select(r.id).where(r.ended_at < dialect.now - constant(_KEPT_FOR))
 
 

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, and_, literal_column, or_, select
+from sqlalchemy import ColumnElement, and_, literal_column, or_, select
 
 from mq.sql.dialects.base import Dialect, Expression
+from mq.sql.statements import Query
 from mq.sql.tables import (
     READY,
     RUNNING,
@@ -34,7 +35,7 @@ def is_claimable(dialect: Dialect) -> ColumnElement[bool]:
     return and_(m.state == constant(READY), in_time)
 
 
-def ready(dialect: Dialect, channel: Expression, *columns: Any) -> Select[Any]:
+def ready(dialect: Dialect, channel: Expression, *columns: Any) -> Query:
     """A channel's claimable messages, whoever they are for."""
     query = select(*columns).where(is_claimable(dialect), m.channel == channel, m.attempt >= constant(0))
     return dialect.using(query, ready_index)
@@ -42,7 +43,7 @@ def ready(dialect: Dialect, channel: Expression, *columns: Any) -> Select[Any]:
 
 def lane(
     dialect: Dialect, channel: Expression, consumer: Expression, producer: Expression | None, *columns: Any
-) -> Select[Any]:
+) -> Query:
     """The claimable messages addressed to one consumer. A reader has two lanes: its own and `ANYONE`'s."""
     if producer is None:
         return ready(dialect, channel, *columns).where(m.consumer == consumer)
@@ -50,30 +51,30 @@ def lane(
     return dialect.using(query.where(m.producer == producer, m.producer != ANYONE), producer_index)
 
 
-def promotable(dialect: Dialect, channel: Expression, until: Expression, *columns: Any) -> Select[Any]:
+def promotable(dialect: Dialect, channel: Expression, until: Expression, *columns: Any) -> Query:
     """Messages that a reader must first move into the lanes."""
     return dialect.using(select(*columns).where(m.channel == channel, m.promote_at <= until), promotion_index)
 
 
-def expired(dialect: Dialect) -> Select[Any]:
+def expired(dialect: Dialect) -> Query:
     """Messages that belong on `cbInvalid` by now. One that is running may finish."""
     return dialect.using(select(m.id).where(is_expired(dialect), m.state != constant(RUNNING)), expiry_index)
 
 
-def running(dialect: Dialect, *columns: Any) -> Select[Any]:
+def running(dialect: Dialect, *columns: Any) -> Query:
     query = select(*columns).where(m.state == constant(RUNNING), m.holder.is_not(None))
     return dialect.using(query, running_index)
 
 
-def lapsed(dialect: Dialect) -> Select[Any]:
+def lapsed(dialect: Dialect) -> Query:
     return select(holders.c.id, holders.c.lease).where(holders.c.expires_at <= dialect.now)
 
 
-def pause_of(dialect: Dialect, channel: Expression) -> Select[Any]:
+def pause_of(dialect: Dialect, channel: Expression) -> Query:
     return select(controls.c.channel).where(controls.c.channel == channel, controls.c.paused_until > dialect.now)
 
 
-def any_row(query: Select[Any]) -> ColumnElement[bool]:
+def any_row(query: Query) -> ColumnElement[bool]:
     """Like EXISTS, which a planner may turn into a read of the whole index."""
     first = query.with_only_columns(constant(1), maintain_column_froms=True).limit(constant(1))
     return first.scalar_subquery().is_not(None)

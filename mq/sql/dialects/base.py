@@ -17,7 +17,6 @@ from sqlalchemy import (
     Engine,
     Index,
     Insert,
-    Select,
     String,
     Table,
     Text,
@@ -30,7 +29,7 @@ from sqlalchemy import (
     update,
 )
 
-from mq.sql.statements import Change, Params, Row, Statement, number, statement, string
+from mq.sql.statements import Change, Params, Query, Row, Statement, number, statement, string
 from mq.sql.tables import messages
 
 if TYPE_CHECKING:
@@ -173,7 +172,7 @@ class Dialect(ABC):
         """Whether a pair of columns sorts after a pair of values, in a form that an index can seek."""
         return tuple_(*columns) > tuple_(*values)
 
-    def using(self, query: Select[Any], index: Index | None) -> Select[Any]:
+    def using(self, query: Query, index: Index | None) -> Query:
         """Hold a query on messages to an index, or to the primary key, where the index's own condition does not."""
         return query
 
@@ -237,7 +236,7 @@ def _changing(dialect: Dialect, source: Statement) -> Any:
 
 
 def _insert(dialect: Dialect, new: NewMessages) -> Insert:
-    return dialect.insert(messages).on_conflict_do_nothing() if new.keyed else insert(messages)  # type: ignore[no-any-return]
+    return dialect.insert(messages).on_conflict_do_nothing() if new.keyed else insert(messages)
 
 
 @statement

@@ -24,7 +24,7 @@ from mq.sql.dialects.base import (
     write_of,
 )
 from mq.sql.link import Link, OwnLink
-from mq.sql.statements import Change, Params, Row, Statement, number, statement
+from mq.sql.statements import Change, Params, Query, Row, Statement, number, statement
 from mq.sql.tables import messages
 
 # The first releases with both SKIP LOCKED and a binary collation that does not pad.
@@ -114,7 +114,7 @@ class MySQL(Dialect):
     def beyond(self, columns: Sequence[Expression], values: Sequence[Expression]) -> sa.ColumnElement[bool]:
         return (columns[0] > values[0]) | ((columns[0] == values[0]) & (columns[1] > values[1]))
 
-    def using(self, query: sa.Select[Any], index: sa.Index | None) -> sa.Select[Any]:
+    def using(self, query: Query, index: sa.Index | None) -> Query:
         return query.with_hint(messages, f"FORCE INDEX ({'PRIMARY' if index is None else index.name})")
 
     def insert(self, table: sa.Table) -> Any:

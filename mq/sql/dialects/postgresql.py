@@ -126,7 +126,7 @@ class PostgreSQL(Dialect):
         return Listener(link) if link.keeps_session else None
 
     def wake(self, channel: Expression) -> Expression | None:
-        return sa.func.pg_notify(sa.literal_column("'mq'"), channel)
+        return _notify(channel)
 
     def wake_readers(self, link: Link, channel: str) -> None:
         link.rows(_wake(), channel=channel)
@@ -158,9 +158,13 @@ class PostgreSQL(Dialect):
         return [change.table.c.id == sa.any_(sa.func.array(free.scalar_subquery()))]
 
 
+def _notify(channel: Expression) -> Expression:
+    return sa.func.pg_notify(sa.literal_column("'mq'"), channel)
+
+
 @statement
 def _wake(dialect: Dialect) -> Any:
-    return sa.select(dialect.wake(string("channel")))
+    return sa.select(_notify(string("channel")))
 
 
 create = PostgreSQL
