@@ -1,0 +1,128 @@
+"""What the `mq` and `taskmanager` commands share: `--url`, help, errors and exit codes."""
+
+import inspect
+import os
+import re
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import click
+from click.exceptions import Exit, NoArgsIsHelpError
+
+import mq
+from mq import loader
+from mq.cli.output import remark
+from mq.settings import Settings, find_settings, looks_like_url
+
+NOTHING_THERE = 1
+FAILED = 2
+INTERRUPTED = 130
+
+_URL = "mq.url"
+_CREDENTIALS = re.compile(r"(?<=://).*@|(?<=password=)\S+")
+
+
+class Group(click.Group):
+    """Gives `--url` to every command within it, and keeps the indented parts of their help as written."""
+
+    group_class = type
+
+    def add_command(self, cmd: click.Command, name: str | None = None) -> None:
+        super().add_command(_equipped(cmd), name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        # Left to click, both would exit with 1, which here means "nothing there".
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise Exit(FAILED) from None
+        except KeyboardInterrupt:
+            raise Exit(INTERRUPTED) from None
+
+
+def command_group(name: str, help: str) -> Group:
+    group = Group(name, help=help, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+    click.version_option(mq.__version__, message="%(prog)s %(version)s")(_equipped(group))
+    return group
+
+
+def run(group: click.Group, arguments: Sequence[str] | None = None) -> NoReturn:
+    """Run a command and exit. It sets an exit code other than 0 with `sys.exit`."""
+    try:
+        code = group.main(arguments, group.name, standalone_mode=False)
+    except NoArgsIsHelpError as error:
+        error.show()
+        code = FAILED
+    except click.Abort:
+        code = INTERRUPTED
+    except (mq.Error, OSError, click.ClickException) as error:
+        remark(f"{group.name}: {_explained(error)}")
+        code = FAILED
+    _drop_unwritable_output()
+    sys.exit(code or 0)
+
+
+def settings(*, creates: bool) -> Settings:
+    """The settings of the running command. Check its input first: with `creates`, this announces a new `mq.db`."""
+    found = find_settings(click.get_current_context().meta.get(_URL))
+    if creates and found.url is None and not found.backend:
+        found = found.with_database()
+        remark(f"No database is set: creating {found.url}")
+    return found
+
+
+def open_queue(*, creates: bool) -> mq.MessageQueue:
+    """The running command's queue, which closes with it."""
+    context, found = click.get_current_context(), settings(creates=creates)
+    # A database in MQ_URL or mq.toml is the project's own, and a reader may well be the first to use it.
+    typed = context.meta.get(_URL)
+    if typed and not creates and not found.backend and (file := _file_of(typed)) and not os.path.exists(file):
+        raise mq.SettingsError(f"there is no database at {file}: check --url, or create it with `mq migrate`")
+    return context.with_resource(loader.open_queue(found))
+
+
+def _file_of(url: str) -> str | None:
+    if not looks_like_url(url):
+        return os.path.expanduser(url)
+    return url.strip().partition(":///")[2].partition("?")[0] if url.strip().startswith("sqlite") else None
+
+
+def _equipped(command: click.Command) -> click.Command:
+    paragraphs = inspect.cleandoc(command.help or "").split("\n\n")
+    command.help = "\n\n".join(f"\b\n{each}" if re.search("^ ", each, re.M) else each for each in paragraphs)
+    command.params.append(
+        click.Option(
+            ["--url"],
+            metavar="URL",
+            expose_value=False,
+            callback=_note_url,
+            help="A database URL or SQLite file. Default: MQ_URL, else the nearest mq.toml or mq.db.",
+        )
+    )
+    return command
+
+
+def _note_url(context: click.Context, _option: click.Parameter, url: str | None) -> None:
+    if url is not None:
+        context.meta[_URL] = url
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, click.UsageError):
+        # It may quote a URL that was given in the wrong place.
+        text = _CREDENTIALS.sub("***", error.format_message()).rstrip(".")
+        advice = f" See `{error.ctx.command_path} --help`" if error.ctx else ""
+        return f"{text}{'' if text.endswith(('?', '?)')) else '.'}{advice}"
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error)
+
+
+def _drop_unwritable_output() -> None:
+    """Otherwise Python tries again as it exits, complains, and changes the exit code."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

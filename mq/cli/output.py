@@ -1,0 +1,73 @@
+"""Data to standard output and remarks to standard error, with anyone's text shown as text."""
+
+import errno
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import click
+
+from mq.display import printable
+
+
+def remark(text: str) -> None:
+    with suppress(OSError):  # a remark that cannot be made must not fail a command that has done its work
+        click.echo(printable(text), err=True)
+
+
+def is_terminal() -> bool:
+    return sys.stdout is not None and sys.stdout.isatty()
+
+
+def write(text: str) -> None:
+    """Write exactly this, as UTF-8 whatever the locale. It has left the process on return."""
+    if sys.stdout is None:
+        raise OSError(errno.EBADF, "standard output is closed")
+    rest = memoryview(text.encode())
+    while rest:  # with PYTHONUNBUFFERED, one write may take only a part
+        rest = rest[sys.stdout.buffer.write(rest) :]
+    sys.stdout.buffer.flush()
+
+
+def print_line(text: str) -> None:
+    write(f"{printable(text)}\n")
+
+
+def print_body(body: str) -> None:
+    """Exact for a pipe or a file. On a terminal, control characters are spelt out and the line is ended."""
+    write(printable(body, keep="\n\t").removesuffix("\n") + "\n" if is_terminal() else body)
+
+
+def print_json(data: object) -> None:
+    """One line of ASCII, or indented on a terminal. Times become ISO text."""
+    write(json.dumps(data, indent=2 if is_terminal() else None, default=datetime.isoformat) + "\n")
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    write(format_table(headers, rows))
+
+
+def format_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """A line for each row, never cut or wrapped, so that a name can be copied or found with grep."""
+    from rich.cells import cell_len
+
+    columns = []
+    for header, *values in zip(headers, *rows, strict=True):
+        cells = [header.upper(), *map(cell, values)]
+        width = max(map(cell_len, cells))
+        numeric = any(isinstance(value, int) for value in values)
+        padded = ((text, " " * (width - cell_len(text))) for text in cells)
+        columns.append([padding + text if numeric else text + padding for text, padding in padded])
+    return "".join("  ".join(line).rstrip() + "\n" for line in zip(*columns, strict=True))
+
+
+def cell(value: object) -> str:
+    if isinstance(value, datetime):
+        return value.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return "-" if value is None or value == "" else printable(str(value))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
