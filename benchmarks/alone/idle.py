@@ -1,0 +1,68 @@
+"""What a manager with nothing to do costs, on one subscription and on many."""
+
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from benchmarks.alone.relay import CountingRelay
+from benchmarks.alone.setting import Setting
+from benchmarks.harness.handlers import handle
+from benchmarks.harness.ledger import body
+from benchmarks.harness.processes import cpu_seconds, family, manager_command, megabytes
+from benchmarks.report.results import Finding, ratio
+
+WORKERS = 2
+MANY = 200
+SETTLING_SECONDS = 2
+CPU_PERCENT_LIMITS = {"postgresql": 1, "sqlite": 3}
+QUERY_GROWTH_LIMIT = 1.5
+MEMORY_GROWTH_LIMIT = 1.05
+
+
+class Cost(NamedTuple):
+    cpu_percent: float
+    queries_a_second: float | None
+    """None for SQLite, whose queries cannot be seen from outside the process."""
+    memory_before: float
+    memory_after: float
+
+
+def on_many_subscriptions(setting: Setting) -> Iterator[Finding]:
+    one, many = _idle(setting, 1), _idle(setting, MANY)
+    system, limit = setting.system, CPU_PERCENT_LIMITS.get(setting.store)
+    yield Finding(system, "Idle CPU, 1 subscription", one.cpu_percent, "%", "of one core", at_most=limit)
+    yield Finding(system, f"Idle CPU, {MANY} subscriptions", many.cpu_percent, "%", "of one core", at_most=limit)
+    if one.queries_a_second is not None:
+        label = f"Idle queries, {MANY} subscriptions against 1"
+        yield ratio(system, label, many.queries_a_second, one.queries_a_second, "/s", at_most=QUERY_GROWTH_LIMIT)
+    label = f"Idle memory, {MANY} subscriptions, end against start"
+    yield ratio(system, label, many.memory_after, many.memory_before, "MB", at_most=MEMORY_GROWTH_LIMIT)
+
+
+def _idle(setting: Setting, subscriptions: int) -> Cost:
+    seconds = setting.size(10, 3)
+    with setting.trial(subscriptions + 1) as (trial, queue):
+        relay = None if setting.store == "sqlite" else CountingRelay(trial.url)
+        if relay:
+            trial.cleanup.callback(relay.close)
+            trial.environment["MQ_URL"] = relay.url
+        for number in range(subscriptions):
+            queue.subscribe(f"channel-{number}", handle)
+            queue.send(f"channel-{number}", body(number))
+        manager = trial.start(manager_command(WORKERS))
+        trial.await_arrival(range(subscriptions))
+        time.sleep(SETTLING_SECONDS)
+
+        cpu, memory, queries = cpu_seconds(manager), megabytes(family(manager)), relay and relay.requests
+        time.sleep(seconds)
+        cost = Cost(
+            cpu_percent=100 * (cpu_seconds(manager) - cpu) / seconds,
+            queries_a_second=relay and (relay.requests - queries) / seconds,
+            memory_before=memory,
+            memory_after=megabytes(family(manager)),
+        )
+
+        # A manager that had hung would be cheaper still.
+        queue.send("channel-0", body(subscriptions))
+        trial.await_arrival(range(subscriptions + 1))
+        return cost

@@ -1,0 +1,23 @@
+"""What each measure is given: a database to use, and how large to make things."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+import mq
+from benchmarks.harness.trial import Trial, new_trial
+
+
+@dataclass(frozen=True)
+class Setting:
+    system: str
+    store: str
+    quick: bool
+
+    def size(self, full: int, quick: int) -> int:
+        return quick if self.quick else full
+
+    @contextmanager
+    def trial(self, messages: int = 1) -> Iterator[tuple[Trial, "mq.SqlMessageQueue"]]:
+        with new_trial(self.store, messages) as trial, closing(mq.connect(trial.url)) as queue:
+            yield trial, queue

@@ -1,0 +1,34 @@
+"""The measures of cbmq alone, by the names that select them."""
+
+from collections.abc import Collection, Sequence
+
+from benchmarks.alone import commands, idle, pinned, scaling, soak, upkeep, workloads
+from benchmarks.alone.setting import Setting
+from benchmarks.comparison.systems import System
+from benchmarks.report.results import Results, quantity, remark
+
+MEASURES = {
+    "scale-backlog": scaling.behind_a_backlog,
+    "scale-addressed": scaling.behind_another_consumer,
+    "scale-deferred": scaling.behind_next_week,
+    "pinned": pinned.drain_under_a_snapshot,
+    "upkeep": upkeep.while_always_busy,
+    "idle": idle.on_many_subscriptions,
+    "fan-out": workloads.fan_out,
+    "large-bodies": workloads.large_bodies,
+    "slow-handlers": workloads.slow_handlers,
+    "worker-memory": workloads.worker_memory,
+    "start-up": commands.start_up,
+    "lines": commands.many_lines,
+    "soak": soak.steady_load,
+}
+
+
+def run(systems: Sequence[System], wanted: Collection[str], results: Results) -> None:
+    for system in systems:
+        setting = Setting(system.name, system.store, results.quick)
+        for name in (name for name in MEASURES if name in wanted):
+            with results.noting_failure(f"{system.name}, {name}"):
+                for finding in MEASURES[name](setting):
+                    results.alone.append(finding)
+                    remark(f"{system.name}: {finding.label}: {quantity(finding.value, finding.unit)}")

@@ -1,0 +1,97 @@
+"""Whether a manager that never runs out of work still promotes, expires and cleans up."""
+
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+
+import sqlalchemy as sa
+
+from benchmarks.alone.setting import Setting
+from benchmarks.harness import stores
+from benchmarks.harness.errors import BenchmarkError
+from benchmarks.harness.handlers import BUSY_SECONDS, CHANNEL, handle, keep_busy
+from benchmarks.harness.ledger import bodies
+from benchmarks.harness.processes import manager_command
+from benchmarks.harness.trial import Trial
+from benchmarks.harness.waiting import PATIENCE, wait_until
+from benchmarks.report.results import Finding
+from mq.sql import tables
+
+WORKERS = 2
+LATER, EXPIRING = "later", "expiring"
+LONGEST_PAUSE_MS = 1_000
+LOOK_INTERVAL = 0.25
+
+
+def while_always_busy(setting: Setting) -> Iterator[Finding]:
+    count = setting.size(20_000, 2_000)
+    # Time to store the chores, so that the manager has them to itself when they fall due.
+    lead = setting.size(4, 2)
+    deferred = range(count)
+    backlog = range(count, count + round(WORKERS * PATIENCE / BUSY_SECONDS))
+    with setting.trial(backlog.stop) as (trial, queue):
+        queue.subscribe(CHANNEL, keep_busy)
+        queue.subscribe(LATER, handle)
+        queue.send_many(CHANNEL, bodies(backlog))
+        _store_old_results(trial.url, count)
+        due, due_at = time.monotonic() + lead, datetime.now(UTC) + timedelta(seconds=lead)
+        queue.send_many(LATER, bodies(deferred), deliver_after=due_at)
+        queue.send_many(EXPIRING, bodies(deferred), expires=due_at)
+        started = time.monotonic()
+        trial.start(manager_command(WORKERS))
+
+        # Read from the tables, since the queue's own readers would do the upkeep themselves.
+        on_channel = tables.messages.c.channel == EXPIRING
+        finished = _await_none_left(
+            trial,
+            {
+                "expiry": sa.select(tables.messages.c.id).where(on_channel),
+                "clean-up": sa.select(tables.results.c.id),
+            },
+        )
+        trial.await_arrival(deferred)
+        if trial.ledger.first_missing(backlog) is None:
+            raise BenchmarkError("the backlog ran out, so the manager was not always busy")
+        if (dead := sum(channel.invalid for channel in queue.stats())) != count:
+            raise BenchmarkError(f"{dead:,} of {count:,} expired messages became dead letters")
+        promoted = max(trial.ledger.arrived_at[number] for number in deferred)
+        pause = _longest_pause(trial, until=max(promoted, *finished.values()))
+
+    def finding(label: str, value: float, unit: str, **limit: float) -> Finding:
+        return Finding(setting.system, f"Always busy: {label}", value, unit, **limit)
+
+    yield finding(f"{count:,} deferred have all run after", promoted - due, "s")
+    yield finding(f"{count:,} expired are all moved after", finished["expiry"] - due, "s")
+    yield finding(f"{count:,} old results are all removed after", finished["clean-up"] - started, "s")
+    yield finding("longest pause in work meanwhile", pause * 1000, "ms", at_most=LONGEST_PAUSE_MS)
+
+
+def _store_old_results(url: str, count: int) -> None:
+    """No public call can make a result that is a day old."""
+    with stores.connect(url) as connection:
+        old = {"ended_at": 0, "state": "done", "progress": "[]"}
+        connection.exec_driver_sql("BEGIN")
+        connection.execute(tables.results.insert(), [{"id": -1 - n, **old} for n in range(count)])
+        connection.exec_driver_sql("COMMIT")
+
+
+def _await_none_left(trial: Trial, chores: dict[str, sa.Select]) -> dict[str, float]:
+    """When each query was first seen to find nothing."""
+    finished = {}
+    with stores.connect(trial.url) as connection:
+
+        def all_finished() -> bool:
+            trial.check_running()
+            for chore in chores.keys() - finished.keys():
+                if connection.execute(chores[chore].limit(1)).first() is None:
+                    finished[chore] = time.monotonic()
+            return len(finished) == len(chores)
+
+        wait_until(all_finished, " and ".join(chores), interval=LOOK_INTERVAL)
+    return finished
+
+
+def _longest_pause(trial: Trial, until: float) -> float:
+    arrivals = sorted(moment for moment in trial.ledger.arrived_at if 0 < moment <= until)
+    return max(later - earlier for earlier, later in pairwise([*arrivals, until]))

@@ -1,0 +1,1 @@
+"""cbmq and its peers, side by side."""

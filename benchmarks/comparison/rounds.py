@@ -1,0 +1,24 @@
+"""Interleaved runs: each system once, then each again, so that a slow minute falls on all alike."""
+
+from collections.abc import Sequence
+
+from benchmarks.comparison import peer_environment
+from benchmarks.comparison.measures import Measure
+from benchmarks.comparison.systems import System
+from benchmarks.comparison.trials import run_once
+from benchmarks.report.results import Results, quantity, remark
+
+
+def compare(systems: Sequence[System], measures: Sequence[Measure], runs: int, results: Results) -> None:
+    wanted = {system.name: [m for m in measures if m in system.measures] for system in systems}
+    entrants = [system for system in systems if wanted[system.name]]
+    if any(system.is_peer for system in entrants):
+        peer_environment.install()
+    for run in range(1, runs + 1):
+        for system in entrants:
+            with results.noting_failure(f"{system.name}, run {run}"):
+                figures = run_once(system, wanted[system.name], results.quick)
+                for measure, value in figures.items():
+                    results.add_run(system.name, measure.name, value)
+                shown = ", ".join(f"{m.name} {quantity(value, m.unit)}" for m, value in figures.items())
+                remark(f"{system.name}, run {run} of {runs}: {shown}")

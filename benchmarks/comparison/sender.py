@@ -1,0 +1,61 @@
+"""The sending program. It runs in the system's own environment and obeys one JSON line at a time."""
+
+import importlib
+import json
+import random
+import sys
+import time
+
+from benchmarks.harness.ledger import bodies
+
+# Long enough for workers to fall idle, and uneven so as not to beat in time with anyone's polling.
+IDLE_GAP = (0.04, 0.12)
+
+
+def prepare(adapter):
+    adapter.prepare()
+
+
+def unfinished(adapter):
+    return adapter.unfinished()
+
+
+def send_each(adapter, start, stop):
+    return _rate(adapter.send_each, range(start, stop))
+
+
+def send_bulk(adapter, start, stop):
+    return _rate(adapter.send_bulk, range(start, stop))
+
+
+def send_slowly(adapter, start, stop):
+    """Return the moment at which each send began."""
+    began = []
+
+    def paced():
+        for body in bodies(range(start, stop)):
+            time.sleep(random.uniform(*IDLE_GAP))
+            began.append(time.monotonic())
+            yield body
+
+    adapter.send_each(paced())
+    return began
+
+
+def _rate(send, numbers):
+    ready = list(bodies(numbers))
+    began = time.monotonic()
+    send(ready)
+    return len(ready) / (time.monotonic() - began)
+
+
+def main():
+    adapter = importlib.import_module(sys.argv[1])
+    actions = {action.__name__: action for action in (prepare, unfinished, send_each, send_bulk, send_slowly)}
+    for line in sys.stdin:
+        name, *arguments = json.loads(line)
+        print(json.dumps(actions[name](adapter, *arguments)), flush=True)
+
+
+if __name__ == "__main__":
+    main()

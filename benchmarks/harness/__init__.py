@@ -1,0 +1,1 @@
+"""What every measurement is made of: throwaway stores, real processes and a record of arrivals."""

@@ -1,0 +1,71 @@
+"""Starting, watching and ending the programs under test."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from benchmarks.harness.waiting import POLL_INTERVAL
+
+PROJECT = Path(__file__).resolve().parents[2]
+PROGRAMS = Path(sys.executable).parent
+MEGABYTE = 1_000_000
+
+
+@contextmanager
+def running(
+    command: Sequence[str], log: Path, environment: Mapping[str, str] | None = None
+) -> Iterator[subprocess.Popen]:
+    """Run a program in the log's folder for the length of the block."""
+    with log.open("ab") as output:
+        process = subprocess.Popen(
+            command, cwd=log.parent, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+        )
+    try:
+        yield process
+    finally:
+        # The store is about to be thrown away, and some peers take seconds to stop politely.
+        for member in family(process):
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
+        process.wait()
+
+
+def family(process: subprocess.Popen) -> list[psutil.Process]:
+    """A running process and its descendants."""
+    if process.poll() is not None:
+        return []
+    try:
+        parent = psutil.Process(process.pid)
+        return [parent, *parent.children(recursive=True)]
+    except psutil.NoSuchProcess:
+        return []
+
+
+def cpu_seconds(process: subprocess.Popen) -> float:
+    """CPU used so far by a process and its descendants."""
+    return sum(times.user + times.system for times in (member.cpu_times() for member in family(process)))
+
+
+def megabytes(processes: Iterable[psutil.Process]) -> float:
+    """Their resident memory, added up."""
+    return sum(process.memory_info().rss for process in processes) / MEGABYTE
+
+
+def peak_megabytes(process: subprocess.Popen, seconds: float) -> float:
+    """The most that a process and its descendants hold until it ends, or for this long."""
+    deadline, peak = time.monotonic() + seconds, 0.0
+    while process.poll() is None and time.monotonic() < deadline:
+        with suppress(psutil.NoSuchProcess):
+            peak = max(peak, megabytes(family(process)))
+        time.sleep(POLL_INTERVAL)
+    return peak
+
+
+def manager_command(workers: int, *options: str) -> list[str]:
+    """cbmq's task manager, which finds its database in MQ_URL."""
+    return [str(PROGRAMS / "taskmanager"), "run", "--workers", str(workers), *options]

@@ -1,0 +1,16 @@
+import time
+from collections.abc import Callable
+
+from benchmarks.harness.errors import BenchmarkError
+
+PATIENCE = 60
+# Looking more often would take CPU from what is being measured.
+POLL_INTERVAL = 0.05
+
+
+def wait_until(condition: Callable[[], object], what: str, interval: float = POLL_INTERVAL) -> None:
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        if time.monotonic() > deadline:
+            raise BenchmarkError(f"waited {PATIENCE} s for {what}")
+        time.sleep(interval)

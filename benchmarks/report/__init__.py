@@ -1,0 +1,1 @@
+"""Results, and the Markdown, JSON and SVG made from them."""

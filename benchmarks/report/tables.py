@@ -1,0 +1,63 @@
+"""Results as Markdown."""
+
+from collections.abc import Iterable, Sequence
+
+from benchmarks.comparison.measures import MEASURES
+from benchmarks.comparison.systems import SYSTEMS
+from benchmarks.report.results import Finding, Results, quantity
+
+VERDICTS = {True: "met", False: "**missed**", None: ""}
+
+
+def markdown(results: Results) -> str:
+    sections = {
+        "Side by side": _comparison(results),
+        "Targets": _findings(results.targets),
+        "cbmq alone": _findings(results.alone),
+        "Failures": "\n".join(f"```\n{failure}\n```" for failure in results.failures),
+        "Machine": _table(("Part", "Version or size"), results.machine.items()),
+    }
+    warning = ["Quick sizes: these figures show that the suite works, not how fast."] if results.quick else []
+    return "\n\n".join(warning + [f"## {title}\n\n{text}" for title, text in sections.items() if text]) + "\n"
+
+
+def _comparison(results: Results) -> str:
+    systems = [system for system in SYSTEMS if system.name in results.runs]
+    measures = [m for m in MEASURES if any(m.name in figures for figures in results.runs.values())]
+
+    def cell(system, measure):
+        median = results.median(system.name, measure.name)
+        return "" if median is None else quantity(median, measure.unit)
+
+    return _table(
+        ("System", *(measure.label for measure in measures)),
+        ((system.label, *(cell(system, measure) for measure in measures)) for system in systems),
+    )
+
+
+def _findings(findings: Sequence[Finding]) -> str:
+    return _table(
+        ("System", "Measure", "Result", "Target", "Verdict", "Detail"),
+        ((f.system, f.label, quantity(f.value, f.unit), _target(f), VERDICTS[f.met], f.detail) for f in findings),
+    )
+
+
+def _target(finding: Finding) -> str:
+    if finding.at_least is not None:
+        return f"≥ {quantity(finding.at_least, finding.unit)}"
+    if finding.at_most is not None:
+        return f"≤ {quantity(finding.at_most, finding.unit)}"
+    return ""
+
+
+def _table(header: Sequence[str], body: Iterable[Sequence[str]]) -> str:
+    """Padded, so that it also reads well in a terminal. Empty when it has no rows."""
+    rows = list(body)
+    if not rows:
+        return ""
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    rule = ["-" * width for width in widths]
+    return "\n".join(
+        "| " + " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) + " |"
+        for row in (header, rule, *rows)
+    )
