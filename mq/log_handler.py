@@ -27,6 +27,7 @@ class LogHandler(logging.Handler):
     `queue` is a queue, or what `mq.connect` takes; with none it is the default queue. While the database is
     away or slow, up to `capacity` records wait in memory. Later ones are dropped, which is said on standard
     error and on the channel. `flush`, and the end of the process, wait up to five seconds for the rest.
+    The JSON has fixed fields, so a formatter has no effect.
     """
 
     def __init__(
@@ -39,7 +40,7 @@ class LogHandler(logging.Handler):
     ) -> None:
         self.channel = checks.sending_channel(channel)
         capacity = checks.integer("capacity", capacity, least=1)
-        self._shipper = log_shipper.Shipper(self.channel, _opener(queue), capacity, self._as_json)
+        self._shipper = log_shipper.Shipper(self.channel, _opener(queue), capacity, _as_json)
         super().__init__(level)
 
     @property
@@ -53,7 +54,7 @@ class LogHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
-            self._shipper.add(self._as_json(record))
+            self._shipper.add(_as_json(record))
         except Exception:
             self.handleError(record)
 
@@ -65,31 +66,33 @@ class LogHandler(logging.Handler):
         self.flush()
         super().close()
 
-    def _as_json(self, record: logging.LogRecord) -> str:
-        error = record.exc_info[1] if record.exc_info else None
-        extras = [(name, value) for name, value in vars(record).items() if name not in _STANDARD]
-        fields = {
-            "time": datetime.fromtimestamp(record.created, UTC).isoformat(),
-            "level": record.levelname,
-            "logger": record.name,
-            "message": self._message(record),
-            "traceback": "".join(traceback.format_exception(error)).rstrip() if error else record.exc_text,
-            "stack": record.stack_info,
-            "file": record.pathname,
-            "line": record.lineno,
-            "function": record.funcName,
-            "host": socket.gethostname(),
-            "pid": record.process,
-            "thread": record.threadName,
-        }
-        extra = {display.storable(str(name)): _plain(value) for name, value in extras[:_MOST_EXTRAS]}
-        return json.dumps({**{name: _plain(value) for name, value in fields.items()}, "extra": extra})
 
-    def _message(self, record: logging.LogRecord) -> str:
-        try:
-            return self.format(record) if self.formatter else record.getMessage()
-        except Exception as error:
-            return f"{_text(record.msg)} [not formatted: {display.headline(error)}]"
+def _as_json(record: logging.LogRecord) -> str:
+    error = record.exc_info[1] if record.exc_info else None
+    extras = [(name, value) for name, value in vars(record).items() if name not in _STANDARD]
+    fields = {
+        "time": datetime.fromtimestamp(record.created, UTC).isoformat(),
+        "level": record.levelname,
+        "logger": record.name,
+        "message": _message(record),
+        "traceback": "".join(traceback.format_exception(error)).rstrip() if error else record.exc_text,
+        "stack": record.stack_info,
+        "file": record.pathname,
+        "line": record.lineno,
+        "function": record.funcName,
+        "host": socket.gethostname(),
+        "pid": record.process,
+        "thread": record.threadName,
+    }
+    extra = {display.storable(str(name)): _plain(value) for name, value in extras[:_MOST_EXTRAS]}
+    return json.dumps({**{name: _plain(value) for name, value in fields.items()}, "extra": extra})
+
+
+def _message(record: logging.LogRecord) -> str:
+    try:
+        return record.getMessage()
+    except Exception as error:
+        return f"{_text(record.msg)} [not formatted: {display.headline(error)}]"
 
 
 def _opener(queue: "MessageQueue | Target | None") -> Callable[[], MessageQueue]:
