@@ -284,6 +284,10 @@ class SqlMessageQueue(MessageQueue):
         upkeep.catch_up(self._database)
         return self._database.survey(selection.page, chosen, *bounds, body_limit)
 
+    def addressees(self, channel: str, most: int = 5) -> list[str]:
+        """The first few consumers, by name, that have messages addressed to them waiting on a channel."""
+        return self._database.execute(reading.addressees, checks.channel(channel), checks.integer("most", most))
+
     def status(self, id: int) -> Status | None:
         """How far a message has come. Once it has left, only one that reported progress or was watched is known."""
         return status.of_message(self._database, checks.integer("id", id))

@@ -9,14 +9,14 @@ from sqlalchemy import func, select
 
 from mq import checks, times
 from mq.message import INVALID
-from mq.sql import claiming, lookout
+from mq.sql import claiming, lookout, visibility
 from mq.sql.alarm import Alarm
 from mq.sql.claiming import Reader
 from mq.sql.database import Database
 from mq.sql.dialects.base import Dialect
 from mq.sql.link import Link
 from mq.sql.statements import Row, statement, string
-from mq.sql.tables import PARKED, holders
+from mq.sql.tables import PARKED, constant, holders, messages
 
 _SHORTEST_SLEEP = 0.01
 
@@ -45,6 +45,14 @@ def take(
     return rows
 
 
+def addressees(link: Link, channel: str, most: int) -> list[str]:
+    """One probe of the index for each name, however many messages wait."""
+    found = [""]
+    while len(found) <= most and (more := link.column(_next_addressee(), channel=channel, after=found[-1])):
+        found += more
+    return found[1:]
+
+
 def _until_next_change(link: Link, channel: str) -> float:
     """Seconds until a deferred message is due or a lease lapses."""
     (waits,) = link.rows(_next_changes(), channel=channel)
@@ -55,3 +63,10 @@ def _until_next_change(link: Link, channel: str) -> float:
 def _next_changes(dialect: Dialect) -> Any:
     lapse = select(func.min(holders.c.expires_at)).where(holders.c.expires_at > dialect.now).scalar_subquery()
     return select(lookout.next_promotion(dialect, string("channel")), lapse - dialect.now)
+
+
+@statement
+def _next_addressee(dialect: Dialect) -> Any:
+    consumer = messages.c.consumer
+    query = visibility.ready(dialect, string("channel"), consumer).where(consumer > string("after"))
+    return query.order_by(consumer).limit(constant(1))

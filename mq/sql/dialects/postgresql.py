@@ -7,6 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
+from mq.errors import SettingsError
 from mq.sql.dialects.base import (
     CONNECT_WAIT,
     IDLE_IN_TRANSACTION,
@@ -96,11 +97,14 @@ class PostgreSQL(Dialect):
 
     def set_up(self, link: OwnLink) -> None:
         link.keeps_session = False
+        encoding, backend_pid = link.send_sql("SELECT current_setting('server_encoding'), pg_backend_pid()").fetchone()
+        if encoding not in ("UTF8", "SQL_ASCII"):  # a failure whose text it cannot hold could never be recorded
+            raise SettingsError(f"this database's encoding is {encoding}: cbmq needs one created with ENCODING 'UTF8'")
         if not hasattr(link.driver, "prepare_threshold"):  # not psycopg 3: assume the least
             return
         link.driver.prepare_threshold = None
         # A pooler makes up the process id that it announces, since it has no one backend to name.
-        if link.send_sql("SELECT pg_backend_pid()").fetchone()[0] == link.driver.info.backend_pid:
+        if backend_pid == link.driver.info.backend_pid:
             link.send_sql(f"{_SET_SESSION}; SET default_transaction_isolation = 'read committed'")
             link.driver.prepare_threshold = 1
             link.keeps_session = True

@@ -1,0 +1,3 @@
+from taskmanager.cli import main
+
+main()

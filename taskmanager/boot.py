@@ -1,0 +1,103 @@
+"""The first code of a process that `child.spawn` started: a worker, a service or the daemon."""
+
+import faulthandler
+import fcntl
+import gc
+import json
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+from mq.errors import DatabaseError
+from mq.interface import MessageQueue
+from mq.loader import open_queue, set_default_queue
+from mq.work import Holder
+from taskmanager.board import Board
+from taskmanager.options import Options
+from taskmanager.outage import Outage
+from taskmanager.relay import send_output_to_supervisor
+from taskmanager.services import run_service
+from taskmanager.worker import Worker
+
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_EXIT_WAIT = 10
+
+
+def main(role: str, details: dict[str, Any]) -> int:
+    options = Options(**details["options"])
+    if role == "daemon":
+        from taskmanager.daemon import serve
+
+        return serve(options, details["answer"])
+    _die_with_supervisor(details["lifeline"])
+    board = Board(options.threads, details["board"])
+    os.close(details["board"])
+    _stop_on_signals(board)
+    send_output_to_supervisor(details["marker"])
+    faulthandler.enable(2)
+    if options.url:
+        os.environ["MQ_URL"] = options.url  # for a handler's own `mq.connect()`, and the commands that it runs
+    queue = _connect(options, board)
+    if queue is None:
+        return 0
+    set_default_queue(queue)
+    gc.freeze()  # or each full collection would walk all that was imported
+    try:
+        if role == "service":
+            return run_service(details["name"], Path(options.folder), board)
+        Worker(queue, options, Holder(*details["holder"]), board, details["barred"]).run()
+        return 0
+    finally:
+        queue.close()
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(_EXIT_WAIT)  # a thread that the application left behind must not keep the process
+
+
+def _connect(options: Options, board: Board) -> MessageQueue | None:
+    outage = Outage()
+    while not board.stopping:
+        try:
+            queue = open_queue(options.settings)
+        except DatabaseError as error:
+            outage.note(error)
+        else:
+            outage.over()
+            return queue
+    return None
+
+
+def _die_with_supervisor(lifeline: int) -> None:
+    """The supervisor holds the other end of this pipe and never writes, so input means that it is gone."""
+    os.set_inheritable(lifeline, False)
+    if hasattr(fcntl, "F_SETSIG"):  # Linux then kills the whole group itself, even if a handler holds the GIL
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+
+    def watch() -> None:
+        os.read(lifeline, 1)
+        os.killpg(0, signal.SIGKILL)
+
+    threading.Thread(target=watch, name="lifeline", daemon=True).start()
+
+
+def _stop_on_signals(board: Board) -> None:
+    """A service manager may signal every process, and not only the supervisor."""
+    pid = os.getpid()
+
+    def stop(number: int, _frame: object) -> None:
+        if os.getpid() == pid:
+            board.ask_to_stop()
+        else:  # a handler's own fork, such as a process pool's, expects the default
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+
+    for number in _STOP_SIGNALS:
+        signal.signal(number, stop)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1], json.load(sys.stdin)))

@@ -1,0 +1,68 @@
+"""`taskmanager stop`, `reload` and `logs`: commands for the daemon."""
+
+import os
+from contextlib import suppress
+
+import click
+
+from mq.cli.output import remark, write
+from mq.display import printable
+from mq.errors import Error
+from taskmanager import daemon
+from taskmanager.cli.files import LOG_FILE, PIDFILE, log_file_option, path_of, pidfile_option
+from taskmanager.pidfile import running_pid
+from taskmanager.supervisor import RELOAD, STOP, STOP_NOW
+from taskmanager.tail import tail
+
+
+@click.command()
+@click.option("--now", is_flag=True, help="Do not let running handlers finish. Their messages are given back.")
+@pidfile_option
+def stop(now: bool, pidfile: str | None) -> None:
+    """Stop the daemon, and wait until it has ended.
+
+    Example:
+      taskmanager stop
+    """
+    path = path_of(pidfile, PIDFILE)
+    pid = running_pid(path)
+    if pid is None:
+        remark(f"No daemon holds {path}. A manager in the foreground stops with Ctrl-C or SIGTERM")
+        return
+    with suppress(ProcessLookupError):
+        os.kill(pid, STOP_NOW if now else STOP)
+    daemon.wait_for_end(pid)
+    remark(f"Stopped process {pid}")
+
+
+@click.command()
+@pidfile_option
+def reload(pidfile: str | None) -> None:
+    """Replace the daemon's workers and services with ones on the new code. Running handlers finish.
+
+    Example:
+      git pull && taskmanager reload
+    """
+    path = path_of(pidfile, PIDFILE)
+    pid = running_pid(path)
+    if pid is None:
+        raise Error(f"no daemon holds {path}: start one with `taskmanager run -d`, or send a foreground one SIGHUP")
+    os.kill(pid, RELOAD)
+    remark(f"Process {pid} is replacing its workers")
+
+
+@click.command()
+@click.option("-f", "--follow", is_flag=True, help="Go on printing what is added.")
+@click.option("-n", "--lines", type=click.IntRange(0), default=200, metavar="N", show_default=True, help="How many.")
+@log_file_option
+def logs(follow: bool, lines: int, log_file: str | None) -> None:
+    """Print the end of the daemon's log.
+
+    Example:
+      taskmanager logs -f
+    """
+    path = path_of(log_file, LOG_FILE)
+    if not os.path.exists(path):
+        raise Error(f"there is no log at {path}: `taskmanager run -d` writes one, or name yours with --log-file")
+    for line in tail(path, lines, follow=follow):
+        write(printable(line.decode(errors="replace"), keep="\n\t"))

@@ -1,0 +1,104 @@
+"""`taskmanager run`."""
+
+import re
+
+import click
+
+from mq import checks, references, times
+from mq.cli import app
+from mq.cli.output import remark
+from mq.errors import BadInput
+from mq.loader import open_queue
+from mq.work import DEFAULT_LEASE
+from taskmanager import daemon
+from taskmanager.cli.files import LOG_FILE, PIDFILE, log_file_option, path_of, pidfile_option
+from taskmanager.options import DEFAULT_GRACE, Options, default_workers
+from taskmanager.supervisor import supervise
+
+_SHORTEST_LEASE = 0.5
+_UNITS = {"": 2**20, "k": 2**10, "m": 2**20, "g": 2**30}
+
+
+@click.command()
+@click.option("-d", "--daemon", "detach", is_flag=True, help="Run in the background. Returns once it is working.")
+@click.option("--workers", type=click.IntRange(1, 1024), metavar="N", help="Processes. Default: one a CPU, 2 to 8.")
+@click.option("--threads", type=click.IntRange(1, 1024), metavar="N", default=1, help="Threads in each. Default: 1.")
+@click.option("--channel", "channels", multiple=True, metavar="NAME", help="Serve only this channel. Repeatable.")
+@click.option("--service", "services", multiple=True, metavar="CLASS", help="Keep pkg.mod:Class running. Repeatable.")
+@click.option("--until-empty", is_flag=True, help="Exit when nothing is due or running.")
+@click.option(
+    "--lease",
+    metavar="TIME",
+    default=f"{DEFAULT_LEASE:g}s",
+    show_default=True,
+    help="How long a dead host keeps its messages. Too short, and a stall runs them twice.",
+)
+@click.option(
+    "--grace",
+    metavar="TIME",
+    default=f"{DEFAULT_GRACE:g}s",
+    show_default=True,
+    help="How long running handlers have to finish at a stop.",
+)
+@click.option("--max-memory", metavar="SIZE", help="Replace a worker, between messages, past a size such as 500MB.")
+@pidfile_option
+@log_file_option
+@click.option("--log-format", type=click.Choice(["text", "json"]), default="text", help="json: one object a line.")
+@click.option("-v", "--verbose", is_flag=True, help="Log a line for each message.")
+def run(
+    detach: bool,
+    workers: int | None,
+    threads: int,
+    channels: tuple[str, ...],
+    services: tuple[str, ...],
+    until_empty: bool,
+    lease: str,
+    grace: str,
+    max_memory: str | None,
+    pidfile: str | None,
+    log_file: str | None,
+    log_format: str,
+    verbose: bool,
+) -> None:
+    """Run a task manager.
+
+    SIGTERM or Ctrl-C lets running handlers finish, a second one stops now, and SIGHUP reloads the code.
+
+    Example:
+      taskmanager run -d
+      taskmanager run --channel mail --workers 2 --threads 20
+    """
+    found = app.settings(creates=False)
+    named = (references.reference_to(name, found.folder) for name in (*found.services, *services))
+    options = Options(
+        services=list({references.dotted_name(name): name for name in named}.values()),
+        channels=sorted(set(map(checks.channel, channels))),
+        workers=workers or default_workers(),
+        threads=threads,
+        lease=times.seconds("--lease", lease, least=_SHORTEST_LEASE),
+        grace=times.seconds("--grace", grace),
+        max_memory=None if max_memory is None else _bytes(max_memory),
+        until_empty=until_empty,
+        verbose=verbose,
+        pidfile=path_of(pidfile, PIDFILE) if detach or pidfile else None,
+        log_file=path_of(log_file, LOG_FILE) if detach or log_file else None,
+        log_format=log_format,
+        folder=str(found.folder),
+        backend=found.backend,
+        url=app.settings(creates=True).url,  # last, once nothing else can be refused
+    )
+    with open_queue(options.settings) as queue:
+        location, subscriptions = queue.location, options.served(queue.work_source().subscriptions())
+    if not subscriptions and not options.services and (detach or log_format == "text"):
+        remark("No handler is subscribed for it to run yet: add one with `mq subscribe`")
+    if detach:
+        remark(f"Running as process {daemon.start(options)} on {location}, with its log in {options.log_file}")
+    else:
+        supervise(options)
+
+
+def _bytes(size: str) -> int:
+    found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(?:([kmg])i?b?)?", size.strip().lower())
+    if not found or not float(found[1]):
+        raise BadInput(f"--max-memory cannot be {size!r:.40}: write a size such as 500MB or 2GB")
+    return int(float(found[1]) * _UNITS[found[2] or ""])

@@ -1,0 +1,43 @@
+"""How a task manager was asked to run. Its child processes get the same, as JSON."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mq.settings import Settings
+from mq.subscription import Subscription
+
+DEFAULT_GRACE = 25.0
+"""Under the 30 seconds that Kubernetes allows."""
+
+
+def default_workers() -> int:
+    return min(max(os.cpu_count() or 2, 2), 8)
+
+
+@dataclass(frozen=True)
+class Options:
+    url: str | None
+    folder: str
+    backend: str | None
+    services: Sequence[str]
+    channels: Sequence[str]
+    workers: int
+    threads: int
+    lease: float
+    grace: float
+    max_memory: int | None
+    until_empty: bool
+    verbose: bool
+    pidfile: str | None
+    log_file: str | None
+    log_format: str
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(self.url, Path(self.folder), self.backend)
+
+    def served(self, subscriptions: Iterable[Subscription]) -> list[Subscription]:
+        """The subscriptions that this manager runs."""
+        return [each for each in subscriptions if each.handler and (not self.channels or each.channel in self.channels)]

@@ -1,0 +1,46 @@
+"""Waiting out a database that is away: say so once, back off, and go on."""
+
+import logging
+import random
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from mq.errors import DatabaseError
+
+Result = TypeVar("Result")
+
+log = logging.getLogger("taskmanager")
+
+_FIRST_PAUSE = 0.05
+_LONGEST_PAUSE = 1.0
+
+
+class Outage:
+    def __init__(self) -> None:
+        self._pause = 0.0
+
+    def note(self, error: DatabaseError) -> None:
+        """Record a failure, and pause before the caller tries again."""
+        if not self._pause:
+            log.warning("waiting for the database: %s", error, extra={"topic": "database", "state": "away"})
+        self._pause = min(max(2 * self._pause, _FIRST_PAUSE), _LONGEST_PAUSE)
+        time.sleep(self._pause * random.uniform(0.5, 1))
+
+    def over(self) -> None:
+        if self._pause:
+            self._pause = 0.0
+            log.info("the database is back", extra={"topic": "database", "state": "back"})
+
+
+def persist(call: Callable[[], Result], despite: type[DatabaseError] = DatabaseError) -> Result:
+    """Make a call that is safe to repeat, until it gets through."""
+    outage = Outage()
+    while True:
+        try:
+            result = call()
+        except despite as error:
+            outage.note(error)
+        else:
+            outage.over()
+            return result

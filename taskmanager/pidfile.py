@@ -1,0 +1,55 @@
+"""A pid file that counts only while its process keeps it locked, so that a stale one is never trusted."""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from mq.errors import SettingsError
+
+_TRIES = 10
+_PAUSE = 0.02
+
+
+@contextmanager
+def hold_pidfile(path: str) -> Iterator[None]:
+    for _ in range(_TRIES):  # a command that is only looking holds the lock for an instant
+        with open(path, "a+") as file:
+            # The manager before may have deleted the file between our opening and locking it.
+            if _try_lock(file, fcntl.LOCK_EX) and os.fstat(file.fileno()).st_nlink:
+                file.truncate(0)
+                print(os.getpid(), file=file, flush=True)
+                try:
+                    yield
+                finally:
+                    Path(path).unlink(missing_ok=True)
+                return
+        time.sleep(_PAUSE)
+    raise SettingsError(
+        f"a task manager is already running as process {running_pid(path)} (see {path}): "
+        "use `taskmanager stop`, or give another one its own --pidfile and --log-file"
+    )
+
+
+def running_pid(path: str) -> int | None:
+    """The process that holds the pid file, if any does."""
+    with suppress(FileNotFoundError), open(path) as file:
+        for _ in range(_TRIES):
+            if _try_lock(file, fcntl.LOCK_SH):
+                break
+            time.sleep(_PAUSE)  # a new holder may not yet have replaced the stale number
+            file.seek(0)
+            if (text := file.read().strip()).isdigit():
+                return int(text)
+    return None
+
+
+def _try_lock(file: IO[str], kind: int) -> bool:
+    try:
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,53 @@
+"""A service's process: build the object, call `run()`, and call `stop()` when it is time."""
+
+import logging
+import threading
+import time
+from pathlib import Path
+
+from mq import display, references
+from mq.errors import HandlerError
+from taskmanager.board import Board
+from taskmanager.execution import finish
+
+log = logging.getLogger("taskmanager")
+
+_TICK = 0.1
+
+
+def run_service(name: str, folder: Path, board: Board) -> int:
+    """Returns the process's exit code."""
+    try:
+        service_class = references.load(name, folder)
+        if not all(callable(getattr(service_class, method, None)) for method in ("run", "stop")):
+            raise HandlerError(f"the service {name} must be a class with the methods run() and stop()")
+    except HandlerError as error:
+        log.error("%s", error, exc_info=error.__cause__)
+        board.write_note(failure=str(error))
+        return 1
+    log.disabled = False  # as its module's own logging.config.dictConfig may have left it
+    board.set_ready()
+    returned = threading.Event()
+    try:
+        service = service_class() if isinstance(service_class, type) else service_class
+        # From a thread, since `run()` may be blocked in the very call that `stop()` must interrupt.
+        threading.Thread(target=_stop_when_asked, args=(name, service, board, returned)).start()
+        finish(service.run())
+    except BaseException as error:
+        log.exception("service %s crashed", name)
+        board.write_note(failure=display.headline(error))
+        return 1
+    finally:
+        returned.set()
+    return 0
+
+
+def _stop_when_asked(name: str, service: object, board: Board, returned: threading.Event) -> None:
+    while not board.stopping:
+        if returned.is_set():
+            return
+        time.sleep(_TICK)
+    try:
+        finish(service.stop())  # type: ignore[attr-defined]
+    except BaseException:
+        log.exception("stop() of service %s failed", name)
