@@ -4,7 +4,8 @@ import inspect
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import click
@@ -20,7 +21,7 @@ FAILED = 2
 INTERRUPTED = 130
 
 _URL = "mq.url"
-_CREDENTIALS = re.compile(r"(?<=://).*@|(?<=password=)\S+")
+_CREDENTIALS = re.compile(r"(?<=:)(?!//|\s).*(?=@)|(?<=password=)\S+")
 
 
 class Group(click.Group):
@@ -77,15 +78,34 @@ def open_queue(*, creates: bool) -> mq.MessageQueue:
     context, found = click.get_current_context(), settings(creates=creates)
     # A database in MQ_URL or mq.toml is the project's own, and a reader may well be the first to use it.
     typed = context.meta.get(_URL)
-    if typed and not creates and not found.backend and (file := _file_of(typed)) and not os.path.exists(file):
+    if typed and not creates and not found.backend and (file := missing_file(typed)):
         raise mq.SettingsError(f"there is no database at {file}: check --url, or create it with `mq migrate`")
     return context.with_resource(loader.open_queue(found))
 
 
-def _file_of(url: str) -> str | None:
+def open_sql_queue(*, creates: bool, feature: str = "") -> "mq.SqlMessageQueue":
+    """The same, for a command or a `feature` of one that needs more than the six methods."""
+    queue = open_queue(creates=creates)
+    if not isinstance(queue, mq.SqlMessageQueue):
+        refuse_backend(type(queue).__name__, feature)
+    return queue
+
+
+def refuse_backend(name: str, feature: str = "") -> NoReturn:
+    command = f"{click.get_current_context().command_path} {feature}".strip()
+    raise mq.SettingsError(f"the backend {name} cannot do `{command}`, which needs the SQL backend")
+
+
+def missing_file(url: str) -> str | None:
+    """The SQLite file that connecting to this URL would create."""
+    scheme, _, rest = url.strip().partition(":///")
     if not looks_like_url(url):
-        return os.path.expanduser(url)
-    return url.strip().partition(":///")[2].partition("?")[0] if url.strip().startswith("sqlite") else None
+        file = os.path.expanduser(url)
+    elif scheme.startswith("sqlite") and rest != ":memory:":
+        file = rest.partition("?")[0]
+    else:
+        return None
+    return None if os.path.exists(file) else file
 
 
 def _equipped(command: click.Command) -> click.Command:
@@ -106,6 +126,20 @@ def _equipped(command: click.Command) -> click.Command:
 def _note_url(context: click.Context, _option: click.Parameter, url: str | None) -> None:
     if url is not None:
         context.meta[_URL] = url
+        context.find_root().with_resource(_exported(url))
+
+
+@contextmanager
+def _exported(url: str) -> Iterator[None]:
+    """So that the library, and the handlers that a command imports, find the same settings."""
+    before = os.environ.get("MQ_URL")
+    os.environ["MQ_URL"] = url
+    try:
+        yield
+    finally:
+        del os.environ["MQ_URL"]
+        if before is not None:
+            os.environ["MQ_URL"] = before
 
 
 def _explained(error: Exception) -> str:

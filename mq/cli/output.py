@@ -25,10 +25,12 @@ def write(text: str) -> None:
     """Write exactly this, as UTF-8 whatever the locale. It has left the process on return."""
     if sys.stdout is None:
         raise OSError(errno.EBADF, "standard output is closed")
+    sys.stdout.flush()
+    # Past the buffer, where what a failure or Ctrl-C left unwritten would still be written at exit.
+    stream = getattr(sys.stdout.buffer, "raw", sys.stdout.buffer)
     rest = memoryview(text.encode())
-    while rest:  # with PYTHONUNBUFFERED, one write may take only a part
-        rest = rest[sys.stdout.buffer.write(rest) :]
-    sys.stdout.buffer.flush()
+    while rest:
+        rest = rest[stream.write(rest) :]
 
 
 def print_line(text: str) -> None:
@@ -42,7 +44,20 @@ def print_body(body: str) -> None:
 
 def print_json(data: object) -> None:
     """One line of ASCII, or indented on a terminal. Times become ISO text."""
-    write(json.dumps(data, indent=2 if is_terminal() else None, default=datetime.isoformat) + "\n")
+    write(f"{_as_json(data)}\n")
+
+
+def print_json_list(items: Iterable[object]) -> None:
+    """A list that may not fit in memory."""
+    opening = "["
+    for item in items:
+        write(opening + _as_json(item))
+        opening = ", "
+    write("[]\n" if opening == "[" else "]\n")
+
+
+def _as_json(data: object) -> str:
+    return json.dumps(data, indent=2 if is_terminal() else None, default=datetime.isoformat)
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -71,3 +86,14 @@ def cell(value: object) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def first_line(text: str | None, width: int) -> str:
+    """The start of a text, with an ellipsis if there is more."""
+    whole = (text or "").strip()
+    start = whole[:width].partition("\n")[0].rstrip()
+    return start if start == whole else f"{start}..."
+
+
+def listed(names: Sequence[object], most: int = 4) -> str:
+    return ", ".join(map(str, names[:most])) + (" and more" if len(names) > most else "")

@@ -1,0 +1,157 @@
+"""`mq stats` and `mq list`."""
+
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, fields
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from mq import checks, times
+from mq.cli import options
+from mq.cli.app import open_sql_queue
+from mq.cli.output import (
+    cell,
+    first_line,
+    format_table,
+    is_terminal,
+    print_json,
+    print_json_list,
+    print_table,
+    remark,
+    write,
+)
+from mq.reports import ChannelControl, ChannelStats, StoredMessage
+
+if TYPE_CHECKING:
+    from mq.sql.queue import SqlMessageQueue
+
+_PAGE = 500
+_BODY_IN_PAGE = 10_000
+_REST_AFTER_COUNTING = 4
+_SHORTER = {"oldest_wait": "oldest", "oldest_running": "longest", "sent_total": "sent", "completed_total": "done"}
+_STATS_HEADERS = [_SHORTER.get(field.name, field.name) for field in fields(ChannelStats)]
+
+
+@click.command()
+@options.as_json
+@click.option("--watch", is_flag=True, help="Count again every second, until Ctrl-C.")
+def stats(as_json: bool, watch: bool) -> None:
+    """Count each channel's messages.
+
+    INVALID counts the dead letters from the channel, and UNROUTABLE what waits with no matching
+    subscription. OLDEST is the longest wait, and LONGEST the longest run under way.
+
+    Examples:
+      mq stats --watch
+      mq stats --json
+    """
+    queue = open_sql_queue(creates=False)
+    counts = repeated_stats(queue, 1.0) if watch else [queue.stats()]
+    if as_json:
+        for channels in counts:
+            print_json([asdict(each) for each in channels])
+    elif watch and is_terminal():
+        _redraw(_stats_table(channels, queue.controls()) for channels in counts)
+    else:
+        for channels in counts:
+            write(_stats_table(channels, queue.controls()) + "\n" * watch)
+
+
+@click.command("list")
+@options.channel("Only this channel. Dead letters are on cbInvalid.", required=False)
+@options.filters
+@click.option("--ids", type=int, multiple=True, metavar="ID", help="Only this message. May be repeated.")
+@click.option("--after", type=int, default=0, metavar="ID", help="Start after this id: the last of a page.")
+@click.option(
+    "--limit", type=options.count_or_unlimited, default="100", metavar="N|unlimited", help="How many. Default: 100."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, with whole bodies and reasons.")
+def list_messages(ids: tuple[int, ...], after: int, limit: int | None, as_json: bool, **filters: Any) -> None:
+    """Show stored messages in order of id, consuming none.
+
+    Examples:
+      mq list --channel orders --state deferred
+      mq list --channel cbInvalid --contains TimeoutError --json
+    """
+    checks.integer("limit", 1 if limit is None else limit, least=1)
+    queue = open_sql_queue(creates=False)
+    found = _paged(queue, after, min(_PAGE, (limit or _PAGE) + 1), {**filters, "ids": ids or None})
+
+    def shown() -> Iterator[StoredMessage]:
+        nonlocal after
+        for message in islice(found, limit):
+            after = message.id
+            yield message
+
+    if as_json:
+        print_json_list(whole.as_dict() for message in shown() for whole in _with_whole_body(queue, message))
+    elif rows := [_message_row(message) for message in shown()]:
+        print_table(("id", "channel", "state", "consumer", "attempt", "due", "body", "reason"), rows)
+    else:
+        remark("No stored message matches.")
+    if next(found, None):
+        remark(f"There are more: add --after {after}, or raise --limit.")
+
+
+def repeated_stats(
+    queue: "SqlMessageQueue", interval: float, end: float = float("inf")
+) -> Iterator[list[ChannelStats]]:
+    """Count until `end` by the monotonic clock. Counting reads every message, so a slow count is repeated less."""
+    while True:
+        started = time.monotonic()
+        yield queue.stats()
+        now = time.monotonic()
+        if started >= end:
+            return
+        time.sleep(max(0, min(end - now, max(interval, (now - started) * _REST_AFTER_COUNTING))))
+
+
+def _redraw(tables: Iterable[str]) -> None:
+    from rich.live import Live
+    from rich.text import Text
+
+    with Live(auto_refresh=False) as live:
+        for table in tables:
+            live.update(Text(table.rstrip()), refresh=True)
+
+
+def _stats_table(channels: list[ChannelStats], controls: list[ChannelControl]) -> str:
+    notes = {each.channel: _control_note(each) for each in controls}
+    counts = {name: ChannelStats(name) for name in notes} | {each.channel: each for each in channels}
+    rows = (
+        [times.describe(value) if isinstance(value, float) else value for value in asdict(counts[name]).values()]
+        + [notes.get(name)] * bool(notes)
+        for name in sorted(counts)
+    )
+    return format_table(_STATS_HEADERS + ["control"] * bool(notes), rows)
+
+
+def _control_note(control: ChannelControl) -> str:
+    notes = []
+    if control.paused:
+        notes.append(f"paused until {cell(control.paused_until)}" if control.paused_until else "paused")
+    if control.max_waiting is not None:
+        notes.append(f"limit {control.max_waiting}")
+    return ", ".join(notes)
+
+
+def _paged(queue: "SqlMessageQueue", after: int, size: int, filters: dict[str, Any]) -> Iterator[StoredMessage]:
+    while True:
+        page = queue.peek(after=after, limit=size, body_limit=_BODY_IN_PAGE, **filters)
+        yield from page
+        if len(page) < size:
+            return
+        after = page[-1].id
+
+
+def _with_whole_body(queue: "SqlMessageQueue", message: StoredMessage) -> list[StoredMessage]:
+    """Large bodies are fetched singly, to bound memory. Empty if the message has left since."""
+    return [message] if len(message.body) < _BODY_IN_PAGE else queue.peek(ids=message.id)
+
+
+def _message_row(message: StoredMessage) -> tuple[object, ...]:
+    channel = f"{message.channel} (from {message.original_channel})" if message.invalid else message.channel
+    texts = first_line(message.body, 40), first_line(message.reason, 60)
+    return message.id, channel, message.state, message.consumer, message.attempt, message.deliver_at, *texts

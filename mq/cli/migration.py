@@ -1,0 +1,47 @@
+"""`mq migrate`."""
+
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+import mq
+from mq.cli.app import missing_file, open_sql_queue, refuse_backend, settings
+from mq.cli.output import remark, write
+
+
+@click.command()
+@click.option("--sql", is_flag=True, help="Print the statements, and change nothing.")
+def migrate(sql: bool) -> None:
+    """Create or upgrade the queue's tables.
+
+    Any command does this as it connects. Run it ahead of a deploy, or as a user who may run DDL.
+
+    Examples:
+      mq migrate --url postgresql://owner@localhost/shop
+      mq migrate --sql > upgrade.sql
+    """
+    if not sql:
+        remark(f"The queue's tables in {open_sql_queue(creates=True).location} are up to date.")
+    elif script := _script():
+        write(script)
+    else:
+        remark("The queue's tables are up to date: there is nothing to run.")
+
+
+def _script() -> str:
+    from tempfile import TemporaryDirectory
+
+    from mq.sql.database import Database
+    from mq.sql.schema import upgrade_script
+
+    found = settings(creates=False)
+    if found.backend:
+        refuse_backend(found.backend, "--sql")
+    if found.url is None:
+        raise mq.SettingsError("the statements depend on the database: pass --url, set MQ_URL, or put url in mq.toml")
+    with TemporaryDirectory() as folder:
+        # Connecting would create a missing file, so an empty one stands in for it.
+        database = Database(Path(folder, "empty.db") if missing_file(found.url) else found.url)
+        with closing(database.pool):
+            return upgrade_script(database)

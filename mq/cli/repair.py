@@ -1,0 +1,103 @@
+"""`mq reject`, `mq replay` and `mq purge`."""
+
+import sys
+from typing import Any
+
+import click
+
+import mq
+from mq.cli import options, piped
+from mq.cli.app import NOTHING_THERE, open_queue, open_sql_queue
+from mq.cli.output import counted, listed, remark
+from mq.display import printable
+
+_ids = click.argument("ids", metavar="[ID]...", type=int, nargs=-1)
+
+
+@click.command()
+@click.argument("id", metavar="ID|-")
+@click.option("--reason", default="", help="Why. It is kept with the message.")
+def reject(id: str, reason: str) -> None:
+    """Put a message on cbInvalid.
+
+    ID is that of a stored message. One that `mq get` has removed is passed whole: - reads what
+    `mq get --json` printed.
+
+    Examples:
+      mq reject 42 --reason 'unknown customer'
+      mq get --channel orders --json | mq reject - --reason 'not an order'
+    """
+    if id == "-":
+        messages, queue = piped.messages(), open_queue(creates=False)
+        for message in messages:
+            queue.reject(message, reason)
+            remark(f"Message {message.id} is on {mq.INVALID}.")
+    elif id.isdecimal():
+        _reject_stored(int(id), reason)
+    else:
+        raise click.UsageError("ID is a message's number, or - for standard input")
+
+
+@click.command()
+@_ids
+@click.option("--all", "everything", is_flag=True, help="All that match, in place of ids.")
+@options.channel("Only messages that were sent to this channel.", required=False)
+@options.filters
+def replay(ids: tuple[int, ...], everything: bool, **filters: Any) -> None:
+    """Make dead or retrying messages due now.
+
+    A dead letter returns to its channel and starts its attempts afresh.
+
+    Examples:
+      mq replay 42 43
+      mq replay --all --channel orders --contains TimeoutError
+    """
+    if bool(ids) == everything:
+        raise click.UsageError("Give either ids or --all")
+    replayed, skipped = open_sql_queue(creates=False).replay(ids or None, **filters)
+    remark(f"Replayed {counted(len(replayed), 'message')}.")
+    if skipped:
+        remark(f"Left {counted(len(skipped), 'message')} whose key is live again: {listed(skipped, 20)}.")
+    if unknown := sorted(set(ids).difference(replayed, skipped)):
+        raise mq.BadInput(f"not among the dead or retrying messages: {listed(unknown, 20)}. See `mq list`")
+
+
+@click.command()
+@_ids
+@options.channel("The channel. Its dead letters are on cbInvalid.", required=False)
+@options.filters
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+def purge(ids: tuple[int, ...], channel: str | None, yes: bool, **filters: Any) -> None:
+    """Delete a channel's messages, or these ids. Running ones stay.
+
+    Examples:
+      mq purge --channel orders
+      mq purge --channel cbInvalid --original-channel orders --yes
+    """
+    if channel is None and not ids:
+        raise click.UsageError("Give --channel, or ids")
+    queue = open_sql_queue(creates=False)
+    if not ids and not yes:
+        which = "the matching" if any(filters.values()) else "all"
+        _confirm(f"{which} messages on {channel} in {queue.location}")
+    remark(f"Deleted {counted(queue.purge(channel, ids=ids or None, **filters), 'message')}.")
+
+
+def _reject_stored(id: int, reason: str) -> None:
+    queue = open_sql_queue(creates=False, feature="ID")
+    if queue.reject_all(ids=id, reason=reason):
+        remark(f"Message {id} is on {mq.INVALID}.")
+    elif not (stored := queue.peek(ids=id, body_limit=0)):
+        raise mq.BadInput(f"message {id} is not stored: for one that you get, use `mq get --json | mq reject -`")
+    elif stored[0].invalid:
+        remark(f"Message {id} was already on {mq.INVALID}, and keeps its reason.")
+    else:
+        raise mq.BadInput(f"message {id} is running: only its holder can reject it")
+
+
+def _confirm(what: str) -> None:
+    if not piped.is_typed():
+        raise mq.BadInput(f"this would delete {what}: pass --yes to go ahead")
+    if not click.confirm(printable(f"Delete {what}?"), err=True):
+        remark("Nothing was deleted.")
+        sys.exit(NOTHING_THERE)

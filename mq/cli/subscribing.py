@@ -1,0 +1,143 @@
+"""`mq subscribe`, `mq unsubscribe` and `mq subscriptions`."""
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+import mq
+from mq import checks, references, times
+from mq.cli import options, surprises
+from mq.cli.app import NOTHING_THERE, open_queue, open_sql_queue, settings
+from mq.cli.output import listed, print_json, print_table, remark
+from mq.subscription import DEFAULT_ATTEMPTS, DEFAULT_BACKOFF, Subscription, identify, with_options
+
+_identity = options.together(
+    options.channel(),
+    click.argument("handler", required=False),
+    options.name("--consumer", "The subscriber's name. Default: the handler's dotted name."),
+    options.name("--producer", "Only messages from this producer."),
+)
+
+
+@click.command()
+@_identity
+@click.option(
+    "--attempts",
+    type=options.count_or_unlimited,
+    metavar="N|unlimited",
+    default=str(DEFAULT_ATTEMPTS),
+    help=f"Tries before a message goes to cbInvalid. Default: {DEFAULT_ATTEMPTS}.",
+)
+@click.option(
+    "--backoff",
+    metavar="DURATION",
+    default=times.describe(DEFAULT_BACKOFF),
+    help=f"The first retry delay, which then doubles. Default: {times.describe(DEFAULT_BACKOFF)}.",
+)
+@click.option("--timeout", metavar="DURATION", help="End a run that takes longer, and count the attempt.")
+@click.option("--concurrency", type=int, metavar="N", help="At most this many runs at once, across all managers.")
+@click.option("--batch", type=int, metavar="N", help="Give the handler a list of up to this many messages.")
+@options.name("--replaces", "Take over this consumer's subscription and messages, when a handler has moved.")
+@click.option("--no-check", is_flag=True, help="Do not import the handler, which may exist only where it runs.")
+def subscribe(
+    channel: str, handler: str | None, consumer: str | None, producer: str | None, no_check: bool, **rules: Any
+) -> None:
+    """Register a handler, or a consumer that pulls for itself.
+
+    HANDLER is pkg.mod.func, pkg.mod:Class.method or path/file.py:func. Subscribing again states all the
+    options afresh: one that is left out returns to its default.
+
+    Examples:
+      mq subscribe --channel orders shop.ship
+      mq subscribe --channel mail jobs/mail.py:send --attempts unlimited --timeout 2m
+      mq subscribe --channel orders --consumer audit
+    """
+    folder = settings(creates=False).folder
+    wanted = identify(channel, handler, consumer, producer, folder)
+    _check(wanted, **rules)
+    if wanted.handler and not no_check:
+        _check_import(wanted.handler, folder)
+    source = click.get_current_context().get_parameter_source
+    if stated := [name for name in rules if source(name) is not ParameterSource.DEFAULT]:
+        queue: mq.MessageQueue = open_sql_queue(creates=True, feature=f"--{stated[0]}")
+    else:
+        queue = open_queue(creates=True)
+    extras = {**rules, "check": False} if isinstance(queue, mq.SqlMessageQueue) else {}
+    queue.subscribe(channel, handler, consumer=consumer, producer=producer, **extras)
+    remark(f"Subscribed {wanted.consumer} to {wanted.channel}.")
+
+
+@click.command()
+@_identity
+def unsubscribe(channel: str, handler: str | None, consumer: str | None, producer: str | None) -> None:
+    """Remove a subscription. Its waiting copies stay.
+
+    The exit code is 1 when there is no such subscription.
+
+    Examples:
+      mq unsubscribe --channel orders shop.ship
+      mq unsubscribe --channel orders --consumer audit
+    """
+    gone = identify(channel, handler, consumer, producer, settings(creates=False).folder)
+    queue = open_queue(creates=False)
+    if not queue.unsubscribe(channel, handler, consumer=consumer, producer=producer):
+        known = queue.subscriptions() if isinstance(queue, mq.SqlMessageQueue) else []
+        others = [_named(each) for each in known if each.channel == gone.channel]
+        remark(f"{gone.channel} has no subscriber {_named(gone)}{f', only {listed(others)}' if others else ''}.")
+        sys.exit(NOTHING_THERE)
+    remark(f"Unsubscribed {gone.consumer} from {gone.channel}.")
+    if isinstance(queue, mq.SqlMessageQueue):
+        surprises.after_unsubscribe(queue, gone)
+
+
+@click.command()
+@options.as_json
+def subscriptions(as_json: bool) -> None:
+    """List the subscriptions.
+
+    Example:
+      mq subscriptions --json
+    """
+    found = open_sql_queue(creates=False).subscriptions()
+    if as_json:
+        print_json([asdict(each) for each in found])
+    elif found:
+        rows = [_row(each) for each in found]
+        print_table(list(rows[0]), [list(row.values()) for row in rows])
+    else:
+        remark("There are no subscriptions: add one with `mq subscribe`.")
+
+
+def _check(wanted: Subscription, replaces: str | None, **rules: Any) -> None:
+    """The queue would refuse these too, but by then its database might have been created."""
+    with_options(wanted, **rules)
+    checks.optional_name("replaces", replaces)
+    if wanted.channel != mq.INVALID:
+        checks.sending_channel(wanted.channel)
+
+
+def _check_import(handler: str, folder: Path) -> None:
+    try:
+        references.check_handler(handler, folder, must_import=True)
+    except mq.HandlerError as error:
+        if error.__cause__ is None:  # it imports, but has the wrong shape
+            raise
+        raise mq.HandlerError(f"{error}. Run from the project folder, or pass --no-check") from error
+
+
+def _named(subscription: Subscription) -> str:
+    return subscription.consumer + (f" (--producer {subscription.producer})" if subscription.producer else "")
+
+
+def _row(subscription: Subscription) -> dict[str, object]:
+    row = asdict(subscription)
+    del row["id"]
+    return row | {
+        "attempts": subscription.attempts or options.UNLIMITED,
+        "backoff": times.describe(subscription.backoff),
+        "timeout": subscription.timeout and times.describe(subscription.timeout),
+    }

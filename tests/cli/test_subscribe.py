@@ -1,0 +1,90 @@
+from dataclasses import replace
+
+import pytest
+
+import mq
+
+pytestmark = pytest.mark.databases("sqlite")
+
+
+@pytest.fixture(autouse=True)
+def shop(folder):
+    (folder / "shop.py").write_text("def ship(message): ...")
+
+
+def only(queue):
+    (subscription,) = queue.subscriptions()
+    return replace(subscription, id=0)
+
+
+def test_each_call_states_the_options_afresh(cli, queue):
+    rules = ("--attempts", "unlimited", "--backoff", "1m", "--timeout", "90s", "--concurrency", 2, "--batch", 50)
+    assert cli("subscribe", "-c", "c", "shop.ship", *rules) == ("", "Subscribed shop.ship to c.\n")
+    assert only(queue) == mq.Subscription("c", "shop.ship", None, "shop.ship", None, 60, 90, 2, 50)
+    row = ["c", "shop.ship", "-", "shop.ship", "unlimited", "1m", "1m30s", "2", "50"]
+    assert cli("subscriptions").rows()[1:] == [row]
+    assert cli("subscriptions", "--json").json()[0]["attempts"] is None
+    cli("subscribe", "-c", "c", "shop.py:ship")
+    assert only(queue) == mq.Subscription("c", "shop.ship", handler="shop.py:ship")
+
+
+def test_no_check_runs_none_of_the_handlers_code(cli, refused, queue, folder):
+    (folder / "remote.py").write_text("open('imported', 'w').close(); raise SystemExit(3)")
+    cli("subscribe", "-c", "c", "remote.run", "--no-check")
+    assert not (folder / "imported").exists()
+    assert "SystemExit: 3" in refused("subscribe", "-c", "other", "remote.run")
+    assert only(queue).channel == "c"
+
+
+def test_handlers_count_from_the_project_folder(cli, queue, folder, monkeypatch):
+    (folder / "mq.toml").touch()
+    (folder / "deep").mkdir()
+    monkeypatch.chdir("deep")
+    cli("subscribe", "-c", "c", "../shop.py:ship")
+    assert only(queue).handler == "shop.py:ship"
+    cli("unsubscribe", "-c", "c", "shop.ship")
+
+
+def test_with_a_url_a_database_further_up_does_not_move_the_project_folder(cli, queue, url, folder, monkeypatch):
+    monkeypatch.delenv("MQ_URL")
+    (folder / "mq.db").touch()
+    (folder / "deep").mkdir()
+    (folder / "shop.py").rename("deep/shop.py")
+    monkeypatch.chdir("deep")
+    cli("subscribe", "-c", "c", "shop.py:ship", "--url", url)
+    assert only(queue).handler == "shop.py:ship"
+
+
+def test_replaces_takes_over_the_messages(cli, queue):
+    cli("subscribe", "-c", "c", "--consumer", "old")
+    queue.send("c", "x", share="PS")
+    cli("subscribe", "-c", "c", "shop.ship", "--replaces", "old")
+    assert only(queue).consumer == queue.peek()[0].consumer == "shop.ship"
+
+
+def test_unsubscribe_says_what_it_leaves(cli, queue):
+    for consumer in ("a", "b"):
+        cli("subscribe", "-c", "c", "--consumer", consumer)
+    queue.send("c", "for anyone")
+    queue.send("c", "later", consumer="b", deliver_after="1h")
+    assert cli("unsubscribe", "-c", "c", "--consumer", "a").err == "Unsubscribed a from c.\n"
+    assert "no subscriber a, only b" in cli("unsubscribe", "-c", "c", "--consumer", "a", expect=1).err
+    remark = cli("unsubscribe", "-c", "c", "--consumer", "b").err
+    assert "leaves 1 message " in remark
+    assert "mq purge --channel c --consumer b" in remark
+    assert cli("subscriptions", "--json").json() == []
+
+
+def test_schedules(cli, queue):
+    assert cli("schedule", "list").out == ""
+    cli("schedule", "add", "poll", "-c", "feeds", "--every", "90s")
+    cli("schedule", "add", "daily", "-c", "jobs", "go", "--cron", "@daily", "--timezone", "Asia/Tokyo", "--share", "PS")
+    daily, poll = queue.schedules()
+    assert (daily.body, daily.share, poll.every) == ("go", "PS", 90)
+    assert cli("schedule", "list", "--json").json()[0]["next_at"] == daily.next_at.isoformat()
+    table = cli("schedule", "list").out
+    assert "T00:00:00+09:00" in table
+    assert "every 1m30s" in table
+    cli("schedule", "remove", "poll")
+    assert "no schedule named poll" in cli("schedule", "remove", "poll", expect=1).err
+    assert queue.schedules() == [daily]
