@@ -1,0 +1,78 @@
+"""Small steps that many tests of the queue take."""
+
+import threading
+from concurrent.futures import Future
+
+import pytest
+
+from mq import times, work
+from mq.sql import tables
+
+sqlite_only = pytest.mark.databases("sqlite")
+servers_only = pytest.mark.databases("postgresql", "mysql")
+
+HOUR = 3600
+PAST_A_LEASE = work.DEFAULT_LEASE + 1
+
+_TIMES = {
+    tables.messages: ("sent_at", "deliver_at", "expires_at", "claimed_at"),
+    tables.holders: ("expires_at",),
+    tables.controls: ("paused_until",),
+    tables.schedules: ("next_at",),
+    tables.results: ("ended_at",),
+}
+
+
+def move_times_back(engine, seconds):
+    micros = round(seconds * times.SECOND)
+    promote_at = tables.messages.c.promote_at
+    with engine.begin() as connection:
+        for table, names in _TIMES.items():
+            connection.execute(table.update().values({name: table.c[name] - micros for name in names}))
+        connection.execute(tables.messages.update().where(promote_at > 0).values(promote_at=promote_at - micros))
+
+
+def empty_tables(engine):
+    with engine.begin() as connection:
+        for table in set(tables.metadata.tables.values()) - {tables.version}:
+            connection.execute(table.delete())
+
+
+def drain(queue, channel, *reader):
+    """Take all that is due for a reader, and return the bodies in order."""
+    return [message.body for message in iter(lambda: queue.get(channel, *reader), None)]
+
+
+def stats_of(queue, channel):
+    (stats,) = (each for each in queue.stats() if each.channel == channel)
+    return stats
+
+
+def fail(delivery, text="boom"):
+    """Settle a delivery as a handler that raises would."""
+    with pytest.raises(RuntimeError, match=text), delivery:
+        raise RuntimeError(text)
+
+
+def enlisted(source, lease=work.DEFAULT_LEASE):
+    holder = work.new_holder(lease)
+    source.enlist(holder)
+    return holder
+
+
+def in_background(function, *arguments, **options):
+    """Call a function in a thread that cannot hold up the end of the run."""
+    future = Future()
+
+    def call():
+        try:
+            future.set_result(function(*arguments, **options))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=call, daemon=True).start()
+    return future
+
+
+def in_parallel(*functions):
+    return [future.result(90) for future in [in_background(function) for function in functions]]
