@@ -1,0 +1,81 @@
+"""The JSON API's reading half."""
+
+from collections.abc import Callable
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+import mq
+from mq import checks
+from taskmanager.monitor.context import Json, filters_in, monitor_of, no_such_message, number_in
+from taskmanager.monitor.events import event_stream
+from taskmanager.monitor.problems import find_problems
+
+_MOST_MESSAGES = 1000
+_MOST_CHARACTERS = 4 * checks.MAX_BODY
+
+
+def channels(request: Request) -> Response:
+    sample = monitor_of(request).sampler.for_program()
+    return Json(sample.channels, headers={"Age": str(int(sample.age))})
+
+
+def history(request: Request) -> Response:
+    sampler = monitor_of(request).sampler
+    sampler.for_program()
+    return Json(sampler.history())
+
+
+def problems(request: Request) -> Response:
+    monitor = monitor_of(request)
+    queue, counts = monitor.queue, monitor.sampler.for_program().channels
+    return Json(find_problems(counts, queue.managers(), queue.subscriptions(), queue.controls()))
+
+
+def messages(request: Request) -> Response:
+    filters = filters_in(request, "after", "limit", "body_limit")
+    limit = checks.integer("limit", number_in(request, "limit", 100), least=1, most=_MOST_MESSAGES)
+    body_limit = number_in(request, "body_limit", 4096)
+    if limit * body_limit > _MOST_CHARACTERS:
+        raise mq.BadInput(f"limit times body_limit must be at most {_MOST_CHARACTERS}: ask for smaller pages")
+    after = number_in(request, "after", 0)
+    return Json(monitor_of(request).queue.peek(**filters, after=after, limit=limit, body_limit=body_limit))
+
+
+def message(request: Request) -> Response:
+    id = request.path_params["id"]
+    if found := monitor_of(request).queue.peek(ids=id):
+        return Json(found[0])
+    raise no_such_message(id)
+
+
+def status(request: Request) -> Response:
+    id = request.path_params["id"]
+    if found := monitor_of(request).queue.status(id):
+        return Json(found)
+    raise no_such_message(id)
+
+
+async def events(request: Request) -> Response:
+    return await event_stream(request, monitor_of(request).queue, request.path_params["id"], reasons=True)
+
+
+def _listing(name: str, read: Callable[[mq.SqlMessageQueue], object]) -> Route:
+    return Route(f"/api/{name}", lambda request: Json(read(monitor_of(request).queue)))
+
+
+ROUTES = [
+    Route("/api/channels", channels),
+    Route("/api/history", history),
+    Route("/api/problems", problems),
+    Route("/api/messages", messages),
+    Route("/api/messages/{id:int}", message),
+    Route("/api/messages/{id:int}/status", status),
+    Route("/api/messages/{id:int}/events", events),
+    _listing("controls", lambda queue: [each._asdict() for each in queue.controls()]),
+    _listing("managers", lambda queue: queue.managers()),
+    _listing("workers", lambda queue: queue.workers()),
+    _listing("subscriptions", lambda queue: queue.subscriptions()),
+    _listing("schedules", lambda queue: queue.schedules()),
+]

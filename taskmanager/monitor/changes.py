@@ -1,0 +1,90 @@
+"""Every change that the monitor can make. The pages' buttons post here too."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+import mq
+from mq import checks
+from taskmanager.monitor.context import FILTERS, Json, monitor_of, refuse_unknown
+
+Arguments = dict[str, Any]
+
+_LARGEST_REQUEST = 1024 * 1024
+
+
+def replay(queue: mq.SqlMessageQueue, arguments: Arguments) -> Arguments:
+    replayed, skipped = queue.replay(**_selection(arguments))
+    return {"replayed": len(replayed), "skipped": skipped}
+
+
+def reject(queue: mq.SqlMessageQueue, arguments: Arguments) -> Arguments:
+    return {"rejected": queue.reject_all(**{"reason": "rejected in the monitor", **_selection(arguments, "reason")})}
+
+
+def delete(queue: mq.SqlMessageQueue, arguments: Arguments) -> Arguments:
+    return {"deleted": queue.purge(**_selection(arguments))}
+
+
+def pause(queue: mq.SqlMessageQueue, arguments: Arguments) -> Arguments:
+    channels = _channels(arguments, "until")
+    for channel in channels:
+        queue.pause(channel, arguments.get("until"))
+    return {"paused": len(channels)}
+
+
+def resume(queue: mq.SqlMessageQueue, arguments: Arguments) -> Arguments:
+    return {"resumed": sum(map(queue.resume, _channels(arguments)))}
+
+
+def _selection(arguments: Arguments, *others: str) -> Arguments:
+    refuse_unknown(arguments, ("ids", "all", *FILTERS, *others))
+    if not (isinstance(arguments["ids"], list) if "ids" in arguments else arguments.get("all") is True):
+        raise mq.BadInput('say which messages: "ids" as a list, or "all": true for all that match the filters')
+    return {name: value for name, value in arguments.items() if name != "all"}
+
+
+def _channels(arguments: Arguments, *others: str) -> list[str]:
+    refuse_unknown(arguments, ("channels", *others))
+    if not isinstance(arguments.get("channels"), list):
+        raise mq.BadInput('say which channels: "channels" as a list of names')
+    return [checks.channel(name) for name in arguments["channels"]]
+
+
+async def _read_arguments(request: Request) -> Arguments:
+    # No form can send this type, and another site's script must first ask leave, which is never given.
+    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+        raise HTTPException(415, "send a JSON object, with `Content-Type: application/json`")
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > _LARGEST_REQUEST:
+            raise HTTPException(413, "the request is larger than 1 MiB: send fewer ids at a time, or use filters")
+    try:
+        arguments = json.loads(body)
+    except (ValueError, RecursionError) as error:
+        raise mq.BadInput(f"the request's body is not JSON: {error}") from None
+    if not isinstance(arguments, dict):
+        raise mq.BadInput('the request\'s body must be a JSON object, such as {"ids": [7]}')
+    return arguments
+
+
+def _route(change: Callable[[mq.SqlMessageQueue, Arguments], Arguments]) -> Route:
+    async def endpoint(request: Request) -> Response:
+        monitor = monitor_of(request)
+        if monitor.read_only:
+            raise HTTPException(403, "this monitor is read-only: make the change with the `mq` command")
+        result = await run_in_threadpool(change, monitor.queue, await _read_arguments(request))
+        monitor.sampler.note_change()
+        return Json(result)
+
+    return Route(f"/api/{change.__name__}", endpoint, methods=["POST"])
+
+
+ROUTES = [_route(change) for change in (replay, reject, delete, pause, resume)]

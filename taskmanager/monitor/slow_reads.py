@@ -1,0 +1,166 @@
+"""Reads that may scan the whole table. Each runs on a thread of its own, so that a page need not wait for it."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+import mq
+
+Result = TypeVar("Result")
+
+PAGE_PATIENCE = 0.3
+"""Seconds that a page waits for one slow read, before it shows what it has."""
+
+HISTORY = 900.0
+"""Seconds of samples kept for the chart."""
+
+_SMALL = 10_000  # stored messages: so few are counted afresh for every request
+_REST_FACTOR = 20  # a larger queue is counted a twentieth of the time
+_LONGEST_REST = 120.0
+_OLDEST_USABLE = 300.0
+_POINT_SPACING = 1.5
+_MOST_SEARCHES = 4
+_UNCLAIMED_FOR = 10.0
+
+
+def in_background(call: Callable[[], Result]) -> Future[Result]:
+    """Not an executor, whose threads would hold up the program's exit until a scan ends."""
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="mq-monitor", daemon=True).start()
+    return future
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One result of `stats()`. `started` is by the monotonic clock."""
+
+    channels: list[mq.ChannelStats]
+    started: float
+    cost: float
+
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self.started
+
+    @property
+    def is_small(self) -> bool:
+        return sum(map(self.total, ("waiting", "deferred", "running", "invalid"))) <= _SMALL
+
+    def total(self, figure: str) -> int:
+        return sum(getattr(each, figure) for each in self.channels)
+
+
+@dataclass(frozen=True)
+class Point:
+    """What the chart keeps of a sample: sums over all channels."""
+
+    at: datetime
+    waiting: int
+    sent_total: int
+    completed_total: int
+
+
+class Sampler:
+    """Counts the queue for all viewers at once, and only when one asks."""
+
+    def __init__(self, count: Callable[[], list[mq.ChannelStats]]) -> None:
+        self._count = count
+        self._lock = threading.Lock()
+        self._counting: Future[Sample] | None = None
+        self._last: Sample | None = None
+        self._changed_at = 0.0
+        self._points: deque[Point] = deque(maxlen=round(HISTORY / _POINT_SPACING))
+
+    def for_page(self) -> Sample | None:
+        """The newest sample to be had at once. None while the first is being taken."""
+        with suppress(TimeoutError):
+            return self._current(PAGE_PATIENCE)
+        return self._usable()
+
+    def for_program(self) -> Sample:
+        """Exact for a small queue. For a large one, a recent sample if there is one."""
+        last = self._usable()
+        recent = self.for_page() if last and not last.is_small else None
+        return recent or self._current(None)
+
+    def note_change(self) -> None:
+        """An operator changed the queue, and expects to see it."""
+        self._changed_at = time.monotonic()
+
+    def history(self) -> list[Point]:
+        now = datetime.now(UTC)
+        return [point for point in self._points.copy() if (now - point.at).total_seconds() <= HISTORY]
+
+    def _usable(self) -> Sample | None:
+        last = self._last
+        return last if last and last.age < _OLDEST_USABLE else None
+
+    def _current(self, patience: float | None) -> Sample:
+        asked = time.monotonic()
+        while True:
+            with self._lock:
+                if (last := self._last) and self._serves(last, asked):
+                    return last
+                if self._counting is None or self._counting.done():
+                    self._counting = in_background(self._take)
+                counting = self._counting
+            counting.result(None if patience is None else asked + patience - time.monotonic())
+
+    def _serves(self, sample: Sample, asked: float) -> bool:
+        if sample.is_small or sample.started < self._changed_at:
+            return sample.started >= asked
+        return asked < sample.started + sample.cost + min(sample.cost * _REST_FACTOR, _LONGEST_REST)
+
+    def _take(self) -> Sample:
+        started, at = time.monotonic(), datetime.now(UTC)
+        try:
+            sample = Sample(self._count(), started, time.monotonic() - started)
+        except Exception:
+            self._last = None  # old counts would hide the trouble
+            raise
+        if not self._points or (at - self._points[-1].at).total_seconds() >= _POINT_SPACING:
+            self._points.append(Point(at, *map(sample.total, ("waiting", "sent_total", "completed_total"))))
+        self._last = sample
+        return sample
+
+
+class Searches:
+    """Runs `peek` for pages. A page that asks again is given the result that it could not wait for."""
+
+    def __init__(self, peek: Callable[..., list[mq.StoredMessage]]) -> None:
+        self._peek = peek
+        self._lock = threading.Lock()
+        self._under_way: dict[frozenset[Any], tuple[Future[list[mq.StoredMessage]], float]] = {}
+
+    def find(self, **arguments: Any) -> list[mq.StoredMessage] | None:
+        """The messages found, or None if the search goes on."""
+        key, now = frozenset(arguments.items()), time.monotonic()
+        with self._lock:
+            for other, (search, last_asked) in list(self._under_way.items()):
+                if search.done() and now - last_asked > _UNCLAIMED_FOR:
+                    del self._under_way[other]
+            if key in self._under_way:
+                search, _ = self._under_way[key]
+            elif sum(not search.done() for search, _ in self._under_way.values()) < _MOST_SEARCHES:
+                search = in_background(lambda: self._peek(**arguments))
+            else:
+                return None
+            self._under_way[key] = search, now
+        if not wait([search], PAGE_PATIENCE).done:
+            return None
+        with self._lock:
+            self._under_way.pop(key, None)
+        return search.result()
