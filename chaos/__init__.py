@@ -1,0 +1,1 @@
+"""Kills, freezes and cuts off a busy queue, and then checks that nothing was lost."""

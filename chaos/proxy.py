@@ -1,0 +1,185 @@
+"""A loopback TCP proxy in front of a database, which fails as networks do.
+
+with Proxy(url) as proxy:
+    queue = mq.connect(proxy.url)
+    proxy.cut()
+"""
+
+import select
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Self
+
+import sqlalchemy as sa
+
+from chaos.ports import LOOPBACK, reserved_port
+
+_TICK = 0.05
+
+
+@dataclass(eq=False)
+class _Trap:
+    marks: tuple[bytes, ...]
+    sprung: threading.Event = field(default_factory=threading.Event)
+
+
+@dataclass(eq=False)
+class _Line:
+    """One client's connection, and ours to the server for it."""
+
+    client: socket.socket
+    server: socket.socket
+    is_silent: bool = False
+    is_cut: threading.Event = field(default_factory=threading.Event)
+    marks_seen: dict[_Trap, int] = field(default_factory=dict)
+    caught_by: _Trap | None = None
+
+    def cut(self) -> None:
+        self.is_cut.set()
+        for end in (self.client, self.server):
+            with suppress(OSError):
+                end.shutdown(socket.SHUT_RDWR)
+
+
+class Proxy:
+    """Passes connections on to the server of a database URL. Its own `url` is that URL by way of the proxy."""
+
+    def __init__(self, url: str) -> None:
+        self._target = target = sa.make_url(url)
+        usual_port = 5432 if target.get_backend_name().startswith("postgres") else 3306
+        self._address = (target.host or LOOPBACK, target.port or usual_port)
+        self._lock = threading.Lock()
+        self._lines: set[_Line] = set()
+        self._traps: list[_Trap] = []
+        self._stalls = 0
+        self._refusals = 0
+
+    def __enter__(self) -> Self:
+        self._cleanup = ExitStack()
+        self.port = self._cleanup.enter_context(reserved_port())
+        self.url = self._target.set(host=LOOPBACK, port=self.port).render_as_string(hide_password=False)
+        self._listen()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.refuse()
+        self._cleanup.close()
+
+    def cut(self) -> None:
+        """Close every open connection. New ones work."""
+        for line in self._lines.copy():
+            line.cut()
+
+    def silence(self) -> None:
+        """Let nothing more through any open connection, not even its closing, as when a firewall forgets it.
+
+        New connections work. The server keeps the old sessions, and their locks, until `cut`.
+        """
+        for line in self._lines.copy():
+            line.is_silent = True
+
+    @contextmanager
+    def stalled(self) -> Iterator[None]:
+        """Hold back all traffic, of new connections too, and deliver it late when the block ends."""
+        with self._lock:
+            self._stalls += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._stalls -= 1
+
+    def refuse(self) -> None:
+        """Close every connection, and refuse new ones until a matching `admit`."""
+        with self._lock:
+            self._refusals += 1
+            if self._refusals == 1:
+                self._closing.set()
+                self._acceptor.join()
+        self.cut()
+
+    def admit(self) -> None:
+        with self._lock:
+            self._refusals -= 1
+            if self._refusals == 0:
+                self._listen()
+
+    @contextmanager
+    def refusing(self) -> Iterator[None]:
+        self.refuse()
+        try:
+            yield
+        finally:
+            self.admit()
+
+    def drop_reply(self, *marks: bytes) -> threading.Event:
+        """Once, let the server carry out a request, and close the connection in place of its reply.
+
+        The request is the one that completes `marks`: texts that one client sends, unencrypted, in this order.
+        With none it is the next request. The event is set when the reply has been dropped.
+        """
+        trap = _Trap(marks)
+        with self._lock:
+            self._traps.append(trap)
+        return trap.sprung
+
+    def _listen(self) -> None:
+        self._closing = threading.Event()
+        self._acceptor = _in_background(self._accept, socket.create_server((LOOPBACK, self.port)))
+
+    def _accept(self, listener: socket.socket) -> None:
+        with listener:
+            while not self._closing.is_set():
+                if select.select([listener], [], [], _TICK)[0]:
+                    with suppress(OSError), ExitStack() as unless_served:
+                        client = unless_served.enter_context(listener.accept()[0])
+                        line = _Line(client, socket.create_connection(self._address))
+                        unless_served.pop_all()
+                        self._lines.add(line)
+                        _in_background(self._serve, line)
+
+    def _serve(self, line: _Line) -> None:
+        with line.client, line.server:
+            replies = _in_background(self._carry, line, line.server, line.client)
+            self._carry(line, line.client, line.server)
+            replies.join()
+        self._lines.discard(line)
+
+    def _carry(self, line: _Line, source: socket.socket, sink: socket.socket) -> None:
+        with suppress(OSError):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while data := source.recv(1 << 16):
+                self._hold(line)
+                if source is line.client:
+                    self._inspect(line, data)
+                elif line.caught_by:
+                    line.caught_by.sprung.set()
+                    break
+                sink.sendall(data)
+        self._hold(line)
+        line.cut()
+
+    def _hold(self, line: _Line) -> None:
+        while (line.is_silent or self._stalls) and not line.is_cut.wait(_TICK):
+            pass
+
+    def _inspect(self, line: _Line, request: bytes) -> None:
+        with self._lock:
+            for trap in self._traps:
+                seen, rest = line.marks_seen.get(trap, 0), request
+                while seen < len(trap.marks) and trap.marks[seen] in rest:
+                    seen, rest = seen + 1, rest.partition(trap.marks[seen])[2]
+                line.marks_seen[trap] = seen
+                if seen == len(trap.marks):
+                    self._traps.remove(trap)
+                    line.caught_by = trap
+                    return
+
+
+def _in_background(work: Callable[..., None], *arguments: object) -> threading.Thread:
+    thread = threading.Thread(target=work, args=arguments, daemon=True)
+    thread.start()
+    return thread
