@@ -69,7 +69,7 @@ class LogHandler(logging.Handler):
 
 def _as_json(record: logging.LogRecord) -> str:
     error = record.exc_info[1] if record.exc_info else None
-    extras = [(name, value) for name, value in vars(record).items() if name not in _STANDARD]
+    extras = [(name, value) for name, value in vars(record).items() if name not in _STANDARD and str(name)[:1] != "_"]
     fields = {
         "time": datetime.fromtimestamp(record.created, UTC).isoformat(),
         "level": record.levelname,
