@@ -1,0 +1,65 @@
+PYTHON ?= python3
+VENV ?= .venv
+INSTALL := $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: help demo test test-compose lint chaos bench dev same-python
+
+help:
+	@echo "make demo          a short story on SQLite, with the real commands"
+	@echo "make test          the tests, on SQLite and on each database server that it finds"
+	@echo "make test-compose  the tests, on the servers of docker-compose.yml"
+	@echo "make lint          ruff and mypy"
+	@echo "make chaos         kill things at random, then check that nothing was lost"
+	@echo "make bench         the benchmarks"
+	@echo "make dev           only install the development tools"
+	@echo "Each sets up $(VENV) first, with PYTHON=$(PYTHON). ARGS=... goes to test, chaos and bench."
+
+demo: $(VENV)/installed
+	@PATH="$$(cd $(VENV)/bin && pwd):$$PATH" sh examples/demo/story.sh
+
+test: dev
+	$(VENV)/bin/python -m pytest --numprocesses auto -rfEs $(ARGS)
+
+test-compose: export MQ_TEST_POSTGRESQL_URL = postgresql://postgres:cbmq@127.0.0.1:15432/postgres
+test-compose: export MQ_TEST_MYSQL_URL = mysql://root:cbmq@127.0.0.1:13306/
+test-compose:
+	docker compose up --detach --wait postgresql mariadb
+	$(MAKE) test
+
+lint: dev
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+
+chaos: dev
+	$(VENV)/bin/python -m chaos $(ARGS)
+
+bench: dev
+	$(VENV)/bin/python -m benchmarks $(ARGS)
+
+dev: $(VENV)/installed-dev
+
+$(VENV)/installed: pyproject.toml | $(VENV)/bin/pip
+	@echo "Installing cbmq into $(VENV)"
+	@$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/installed-dev: pyproject.toml requirements-dev.txt | $(VENV)/bin/pip
+	@echo "Installing cbmq, its extras and the development tools into $(VENV)"
+	@$(INSTALL) --editable ".[monitor,mysql]" --requirement requirements-dev.txt
+	@touch $@ $(VENV)/installed
+
+# pip comes last, so an environment that was left half made is made again.
+$(VENV)/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+	  echo "cbmq needs Python 3.11 or newer, and $(PYTHON) is not that. Name one: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; \
+	  exit 1; }
+	$(PYTHON) -m venv $(VENV)
+
+ifeq ($(origin PYTHON),command line)
+$(VENV)/installed $(VENV)/installed-dev: | same-python
+same-python: $(VENV)/bin/pip
+	@test "$$($(PYTHON) --version)" = "$$($(VENV)/bin/python --version)" || { \
+	  echo "$(VENV) was made with another Python than $(PYTHON): delete it, or add VENV=.venv-other" >&2; \
+	  exit 1; }
+endif
