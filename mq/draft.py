@@ -48,7 +48,10 @@ def make_draft(
     user: str | None = None,
     unique: str | None = None,
     coalesce: str | None = None,
+    **unknown: object,
 ) -> Draft:
+    if unknown:
+        raise BadInput(f"a send has no option {min(unknown)!r}: it has {', '.join(SendOptions.__annotations__)}")
     if unique is not None and coalesce is not None:
         raise BadInput("give unique= or coalesce=, not both")
     key = coalesce if unique is None else unique

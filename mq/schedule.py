@@ -3,7 +3,11 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from mq import checks, times
 from mq.errors import BadInput
+from mq.times import Duration
+
+_SHORTEST_INTERVAL = 0.1
 
 _SHORTHANDS = {
     "@hourly": "0 * * * *",
@@ -36,6 +40,20 @@ class Schedule:
         assert self.every
         interval = timedelta(seconds=self.every)
         return self.next_at + ((now - self.next_at) // interval + 1) * interval
+
+
+def make_schedule(
+    name: str, channel: str, body: str, share: str, cron: str | None, every: Duration | None, timezone: str
+) -> Schedule:
+    """A checked schedule. Storing it sets `next_at` by the database's clock."""
+    if (cron is None) == (every is None):
+        raise BadInput("give a schedule either cron or every")
+    now = datetime.now(UTC)
+    # An interval has no use for its zone, but a misspelt one is refused all the same.
+    next_cron_time("@daily" if cron is None else checks.name("cron", cron), checks.name("timezone", timezone), now)
+    interval = None if every is None else times.seconds("every", every, least=_SHORTEST_INTERVAL)
+    name, channel = checks.required_name("name", name), checks.sending_channel(channel)
+    return Schedule(name, channel, checks.body(body), checks.share(share), cron, interval, timezone, now)
 
 
 def next_cron_time(cron: str, timezone: str, now: datetime) -> datetime:

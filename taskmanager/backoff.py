@@ -20,4 +20,4 @@ class Backoff:
         return self._pause
 
     def reset(self) -> None:
-        self._pause = 0.0
+        self._pause = self._until = 0.0

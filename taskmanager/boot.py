@@ -37,7 +37,7 @@ def main(role: str, details: dict[str, Any]) -> int:
     os.close(details["board"])
     _stop_on_signals(board)
     send_output_to_supervisor(details["marker"])
-    faulthandler.enable(2)
+    faulthandler.enable(2, all_threads=False)
     if options.url:
         os.environ["MQ_URL"] = options.url  # for a handler's own `mq.connect()`, and the commands that it runs
     queue = _connect(options, board)

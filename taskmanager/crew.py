@@ -38,6 +38,7 @@ class Crew:
         self._keeper = keeper
         self._members: list[Member] = []
         self._backoff = Backoff(0.05, 5)
+        self._ended_ready = 0
         self._barred: dict[str, float] = {}
 
     @property
@@ -46,7 +47,8 @@ class Crew:
 
     @property
     def is_ready(self) -> bool:
-        return sum(child.board.ready for child in self._active()) >= self._options.workers
+        # Those that have ended count too, or a message that keeps killing workers would hold up the start.
+        return self._ended_ready + sum(child.board.ready for child in self.children) >= self._options.workers
 
     def tend(self, *, stopping: bool) -> None:
         for member in self._members[:]:
@@ -54,6 +56,7 @@ class Crew:
                 self._watch_runs(member)
             else:
                 self._members.remove(member)
+                self._ended_ready += member.child.board.ready
                 self._recover(member)
         # One that was asked to stop may take hours over its last call, so it is replaced at once.
         while not stopping and len(self._active()) < self._options.workers and self._backoff.has_passed:

@@ -51,7 +51,8 @@ def finish(result: object) -> None:
 
     with _starting_loop:
         loop = _event_loop(os.getpid())
-    if error := asyncio.run_coroutine_threadsafe(_catching(result), loop).result():
+    error = asyncio.run_coroutine_threadsafe(_catching(result), loop).result()
+    if error is not None:
         raise error
 
 
@@ -99,7 +100,7 @@ def _after_error(subscription: Subscription, messages: list[Delivery], error: Ba
     log.error(
         "%s failed on %s of channel %s (%s); %s",
         *(subscription.handler, what, first.channel, display.headline(error), fate),
-        exc_info=error,
+        exc_info=(type(error), error, error.__traceback__),
         extra=about(first),
     )
     return outcomes

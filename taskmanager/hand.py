@@ -37,8 +37,6 @@ Job = tuple[Turn, list[Delivery]]
 
 
 class Hand:
-    """Threads take jobs and report outcomes without a lock: the ends of a deque are atomic."""
-
     def __init__(self, source: WorkSource, holder: Holder) -> None:
         self._source = source
         self._holder = holder
@@ -46,6 +44,7 @@ class Hand:
         self._dealt_at = 0.0
         self._outcomes: deque[Outcome] = deque()
         self._held: dict[int, Delivery] = {}
+        self._dealing = threading.Lock()
         self._settling = threading.Lock()
 
     def hold(self, messages: list[Delivery]) -> None:
@@ -57,10 +56,8 @@ class Hand:
         self._jobs.extend([(turn, messages)] if turn.subscription.batch else [(turn, [each]) for each in messages])
 
     def take(self) -> Job | None:
-        try:
-            return self._jobs.popleft()
-        except IndexError:
-            return None
+        with self._dealing:
+            return self._jobs.popleft() if self._jobs else None
 
     def finish(self, messages: list[Delivery], outcomes: list[Outcome | None]) -> None:
         for message, outcome in zip(messages, outcomes, strict=True):
@@ -73,14 +70,13 @@ class Hand:
         self._outcomes.extend(work.given_back(message.id) for message in messages)
 
     def give_back_unstarted(self, *, only_if_stale: bool = False) -> None:
-        if not only_if_stale or time.monotonic() - self._dealt_at > _STALE_AFTER:
-            for _, messages in _drain(self._jobs):
-                self.give_back(messages)
+        with self._dealing:  # all of them at once, or a thread could take one out of its order
+            if not only_if_stale or time.monotonic() - self._dealt_at > _STALE_AFTER:
+                for _, messages in _drain(self._jobs):
+                    self.give_back(messages)
 
     def settle(self) -> None:
         """Record the outcomes so far. When the database is away, this is what is retried, not the handlers."""
-        if not self._outcomes:
-            return
         with self._settling:
             outcomes = list(_drain(self._outcomes))
             if not outcomes:

@@ -78,4 +78,4 @@ class Handlers:
         """A module that is already imported never gains the function that a deploy added to its file."""
         files = (vars(module).get("__file__") for module in list(sys.modules.values()) if hasattr(module, "__dict__"))
         own = (file for file in files if isinstance(file, str) and file.startswith(self._options.folder))
-        return any(os.path.exists(file) and self._started < os.path.getmtime(file) <= time.time() for file in own)
+        return any(os.path.exists(file) and self._started < os.path.getctime(file) <= time.time() for file in own)

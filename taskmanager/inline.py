@@ -57,6 +57,6 @@ def _take_turn(
         load(subscription.handler), subscription, [Delivery(message, lease) for message in claim.messages]
     )
     source.settle(holder, [outcome for outcome in outcomes if outcome])
-    if error:
+    if error is not None:
         raise error
     return len(claim.messages)

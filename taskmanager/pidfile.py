@@ -17,7 +17,10 @@ _PAUSE = 0.02
 @contextmanager
 def hold_pidfile(path: str) -> Iterator[None]:
     for _ in range(_TRIES):  # a command that is only looking holds the lock for an instant
-        with open(path, "a+") as file:
+        with open(path, "a+", errors="replace") as file:
+            file.seek(0)
+            if file.read(64).strip().strip("0123456789"):
+                raise SettingsError(f"{path} is not a pid file, and would be overwritten: choose another --pidfile")
             # The manager before may have deleted the file between our opening and locking it.
             if _try_lock(file, fcntl.LOCK_EX) and os.fstat(file.fileno()).st_nlink:
                 file.truncate(0)

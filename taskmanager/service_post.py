@@ -43,6 +43,7 @@ class ServicePost:
             self._start()
 
     def retire(self) -> None:
+        self._backoff.reset()
         if self.child:
             self.child.board.ask_to_stop()
 
@@ -71,8 +72,8 @@ class ServicePost:
     def _note_end(self, child: Child) -> None:
         ending = child.bury()
         failure = child.board.note().get("failure")
-        if failure and not self.is_ready:
-            raise HandlerError(failure)
+        if not self.is_ready and not child.board.stopping:
+            raise HandlerError(failure or f"the service {self._name} {ending} while it was being imported")
         if child.board.stopping:
             log.info("service %s %s", self._name, "stopped" if child.exit_code == 0 else ending)
             return

@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from pathlib import Path
+from typing import Any
 
 from mq import display, references
 from mq.errors import HandlerError
@@ -27,27 +28,35 @@ def run_service(name: str, folder: Path, board: Board) -> int:
         return 1
     log.disabled = False  # as its module's own logging.config.dictConfig may have left it
     board.set_ready()
-    returned = threading.Event()
     try:
         service = service_class() if isinstance(service_class, type) else service_class
-        # From a thread, since `run()` may be blocked in the very call that `stop()` must interrupt.
-        threading.Thread(target=_stop_when_asked, args=(name, service, board, returned)).start()
-        finish(service.run())
+        if not board.stopping:
+            _run(name, service, board)
     except BaseException as error:
         log.exception("service %s crashed", name)
         board.write_note(failure=display.headline(error))
         return 1
-    finally:
-        returned.set()
     return 0
 
 
-def _stop_when_asked(name: str, service: object, board: Board, returned: threading.Event) -> None:
+def _run(name: str, service: Any, board: Board) -> None:
+    returned = threading.Event()
+    # From a thread, since `run()` may be blocked in the very call that `stop()` must interrupt.
+    stopper = threading.Thread(target=_stop_when_asked, args=(name, service, board, returned))
+    stopper.start()
+    try:
+        finish(service.run())
+    finally:
+        returned.set()
+        stopper.join()
+
+
+def _stop_when_asked(name: str, service: Any, board: Board, returned: threading.Event) -> None:
     while not board.stopping:
         if returned.is_set():
             return
         time.sleep(_TICK)
     try:
-        finish(service.stop())  # type: ignore[attr-defined]
+        finish(service.stop())
     except BaseException:
         log.exception("stop() of service %s failed", name)

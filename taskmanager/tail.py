@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import BinaryIO
 
 _POLL = 0.1
 
@@ -14,7 +15,7 @@ def tail(path: str, lines: int, *, follow: bool) -> Iterator[bytes]:
     while True:
         with open(path, "rb") as file:
             yield from deque(file, keep)
-            while follow and not _was_replaced(path, file.fileno()):
+            while follow and not _was_replaced(path, file):
                 time.sleep(_POLL)
                 yield from file
             if not follow:
@@ -23,7 +24,8 @@ def tail(path: str, lines: int, *, follow: bool) -> Iterator[bytes]:
         keep = None
 
 
-def _was_replaced(path: str, fileno: int) -> bool:
+def _was_replaced(path: str, file: BinaryIO) -> bool:
     with suppress(FileNotFoundError):  # between the two steps of a rotation
-        return not os.path.samestat(os.stat(path), os.fstat(fileno))
+        now = os.stat(path)
+        return not os.path.samestat(now, os.fstat(file.fileno())) or now.st_size < file.tell()
     return False

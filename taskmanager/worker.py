@@ -138,7 +138,7 @@ class Worker:
         seconds = (time.monotonic_ns() - started) / 1e9
         pace.messages += 1
         pace.seconds += seconds
-        if self._options.verbose and not error:
+        if self._options.verbose and error is None:
             for message in messages:
                 details = subscription.handler, message.id, message.channel, times.describe(seconds)
                 log.info("%s handled message %d of channel %s in %s", *details, extra=about(message))

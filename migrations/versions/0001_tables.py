@@ -63,6 +63,14 @@ def upgrade() -> None:
     ):
         partial = {"postgresql_where": sa.text(where), "sqlite_where": sa.text(where)}
         _index(index, "mq_messages", columns, unique=index == "mq_key", **partial)
+    if op.get_context().dialect.name in ("mysql", "mariadb"):
+        # InnoDB's check for a duplicate key locks the gap before it until the sender commits. This row,
+        # which nothing reads, sorts between the messages with no key and the first key, and so keeps
+        # plain sends out of that gap.
+        op.execute(
+            "INSERT IGNORE INTO mq_messages (id, channel, `key`, state, sent_at, deliver_at, size, body) "
+            "VALUES (-1, '', '', 4, 0, 0, 0, '')"
+        )
     if op.get_context().dialect.name == "postgresql":
         # Every row is soon dead, so vacuum by count and not as a share of a backlog. Truncating the
         # table would lock it against senders and workers.

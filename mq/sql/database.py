@@ -95,11 +95,15 @@ class Database:
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
-        """Turn the driver's errors into the queue's."""
+        """Turn the driver's errors, in a transaction that cannot be retried here, into the queue's."""
         try:
             yield
         except self.errors as error:
-            raise self.explain(error) from error
+            cause = _from_driver(error)
+            if self.dialect.classify(cause) is Trouble.CONFLICT:
+                wording = display.printable(self.dialect.wording(cause))
+                raise Unavailable(f"the transaction met another ({wording}): roll it back and run it again") from cause
+            raise self.explain(error) from cause
 
     def explain(self, error: BaseException, *, silent: bool = False, connecting: bool = False) -> DatabaseError:
         error = _from_driver(error)

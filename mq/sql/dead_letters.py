@@ -138,7 +138,7 @@ def _renumbering(dialect: Dialect) -> Change:
 @statement
 def _dead(dialect: Dialect) -> Any:
     query = select(m.id, m.original_channel, m.original_consumer, m.key)
-    return query.where(dialect.among(m.id, "ids"), m.original_channel.is_not(None), _AT_REST).order_by(m.id)
+    return query.where(dialect.among_ids(m.id), m.original_channel.is_not(None), _AT_REST).order_by(m.id)
 
 
 @statement

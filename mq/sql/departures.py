@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import ColumnElement
 
 from mq.sql.dialects.base import Dialect
-from mq.sql.link import Link
+from mq.sql.link import LentLink, Link
 from mq.sql.statements import Change, Row, Statement, number, statement, string, value_for
 from mq.sql.tables import HELD, RUNNING, STAGED, constant, messages, results, totals
 
@@ -56,7 +56,9 @@ def release(link: Link, followers: Iterable[int | None]) -> None:
 
 
 def add_to_totals(link: Link, channel: str, *, completed: int, discarded: int) -> None:
-    link.run(_add(), channel=channel, slot=_slots.randrange(_SLOTS), completed=completed, discarded=discarded)
+    # A caller's transaction keeps its slot locked for as long as it likes, so workers use other slots.
+    slot = _slots.randrange(_SLOTS) + (_SLOTS if isinstance(link, LentLink) else 0)
+    link.run(_add(), channel=channel, slot=slot, completed=completed, discarded=discarded)
 
 
 @statement

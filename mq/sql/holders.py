@@ -124,5 +124,5 @@ def _held_ids(dialect: Dialect) -> Any:
 
 @statement
 def _locking(dialect: Dialect, skip_locked: bool) -> Any:
-    query = select(*(m[name] for name in Held._fields)).where(dialect.among(m.id, "ids"), m.holder == number("holder"))
+    query = select(*(m[name] for name in Held._fields)).where(dialect.among_ids(m.id), m.holder == number("holder"))
     return dialect.using(query, None).with_for_update(skip_locked=skip_locked)

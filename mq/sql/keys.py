@@ -28,6 +28,7 @@ class Keyed(NamedTuple):
     expires_at: int | None
     retrying: int
     follower: int | None
+    beat: int | None
 
 
 def taken(link: Link, channel: str, key: str) -> tuple[set[str], list[int]]:
@@ -74,7 +75,8 @@ def _merge(link: Link, sends: list[Keyed], *, held: bool) -> int:
         "promote_at": deliver_at if state == DEFERRED else None,
         "expires_at": max(expiries) if len(expiries) == len(sends) else None,
     }
-    newest = max(sends, key=lambda each: (each.sent_at, each.id))
+    # A beat that the last run rescheduled is never newer than a send, whose body no run has seen yet.
+    newest = max(sends, key=lambda each: (each.beat is None, each.sent_at, each.id))
     if newest is not kept:
         (content,) = link.rows(_content(), id=newest.id)
         values.update(zip((column.name for column in _CONTENT), content, strict=True))
@@ -89,7 +91,7 @@ def _lock(link: Link, ids: Collection[int]) -> list[Keyed]:
 
 @statement
 def _locking(dialect: Dialect) -> Any:
-    query = select(*(m[name] for name in Keyed._fields)).where(dialect.among(m.id, "ids"))
+    query = select(*(m[name] for name in Keyed._fields)).where(dialect.among_ids(m.id))
     return dialect.using(query, None).order_by(m.id).with_for_update()
 
 

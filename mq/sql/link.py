@@ -38,7 +38,7 @@ class Link(ABC):
 
     def execute(self, statement: Statement, params: Params) -> Any:
         compiled = self.compile(statement)
-        return self.send_sql(compiled.sql, compiled.arguments(params))
+        return self.send_sql(compiled.text(params), compiled.arguments(params))
 
     def run(self, statement: Statement, /, **params: Any) -> int:
         """Run a statement that returns no rows. Returns how many it matched."""

@@ -87,6 +87,12 @@ def next_promotion(dialect: Dialect, channel: Expression) -> Expression:
     return dialect.using(query, promotion_index).scalar_subquery() - dialect.now
 
 
+def pause_left(dialect: Dialect, channel: Expression) -> Expression:
+    """Microseconds until the channel's pause ends, if it is paused."""
+    pause = visibility.pause_of(dialect, channel)
+    return pause.with_only_columns(controls.c.paused_until - dialect.now).scalar_subquery()
+
+
 def _has_ready(dialect: Dialect) -> Expression:
     def in_lanes(producer: Expression | None) -> Expression:
         lanes = (visibility.lane(dialect, s.channel, who, producer, m.id) for who in (s.consumer, visibility.ANYONE))
@@ -98,9 +104,8 @@ def _has_ready(dialect: Dialect) -> Expression:
 @statement
 def _looking(dialect: Dialect) -> Any:
     has_room = or_(s.concurrency.is_(None), claiming.runs_of(dialect, s.id).scalar_subquery() < s.concurrency)
-    pause = visibility.pause_of(dialect, s.channel).with_only_columns(controls.c.paused_until - dialect.now)
-    columns = (has_room, _has_ready(dialect), next_promotion(dialect, s.channel), pause.scalar_subquery())
-    return select(s.id, *columns).where(dialect.among(s.id, "ids"))
+    columns = (has_room, _has_ready(dialect), next_promotion(dialect, s.channel), pause_left(dialect, s.channel))
+    return select(s.id, *columns).where(dialect.among_ids(s.id))
 
 
 @statement
@@ -109,4 +114,4 @@ def _active(dialect: Dialect) -> Any:
     is_due = or_(_has_ready(dialect), visibility.any_row(visibility.promotable(dialect, s.channel, dialect.now, m.id)))
     is_paused = visibility.any_row(visibility.pause_of(dialect, s.channel))
     is_running = visibility.any_row(visibility.running(dialect, m.id).where(m.subscription == s.id))
-    return select(s.id).where(dialect.among(s.id, "ids"), or_(is_running, is_due & ~is_paused)).limit(constant(1))
+    return select(s.id).where(dialect.among_ids(s.id), or_(is_running, is_due & ~is_paused)).limit(constant(1))

@@ -24,7 +24,7 @@ from mq.reports import (
     StoredMessage,
     WorkerStatus,
 )
-from mq.schedule import Schedule
+from mq.schedule import Schedule, make_schedule
 from mq.settings import project_folder
 from mq.sql import (
     claiming,
@@ -248,10 +248,9 @@ class SqlMessageQueue(MessageQueue):
         share: str = "1:M",
     ) -> Schedule:
         """Have task managers send this repeatedly. Missed beats collapse to one, and beats never overlap."""
-        name, timezone = checks.required_name("name", name), checks.name("timezone", timezone)
-        draft, body = make_draft(channel, share=share), checks.body(body, json)
-        self._database.dialect.check_body(body)
-        return self._database.transact(schedules.save, name, draft, body, cron, every, timezone)
+        wanted = make_schedule(name, channel, checks.body(body, json), share, cron, every, timezone)
+        self._database.dialect.check_body(wanted.body)
+        return self._database.transact(schedules.save, wanted)
 
     def unschedule(self, name: str) -> bool:
         """Remove a schedule, and return whether there was one. A beat that was already sent stays."""
@@ -279,7 +278,7 @@ class SqlMessageQueue(MessageQueue):
     ) -> list[StoredMessage]:
         """A page of stored messages in order of id, consuming none. Pass its last id as the next `after`."""
         chosen = selection.select_by(channel, ids, filters)
-        bounds = checks.integer("after", after), checks.integer("limit", limit, least=0)
+        bounds = checks.integer("after", after, least=0), checks.integer("limit", limit, least=0)
         body_limit = checks.integer("body_limit", body_limit, least=0, most=checks.MAX_BODY)
         upkeep.catch_up(self._database)
         return self._database.survey(selection.page, chosen, *bounds, body_limit)
@@ -345,7 +344,7 @@ class SqlMessageQueue(MessageQueue):
 
     def pause(self, channel: str, until: Time | None = None) -> None:
         """Deliver nothing from a channel until `resume`, or until a moment or duration. Sends are still stored."""
-        end = times.end_time("until", until) or controls.FOR_EVER
+        end = controls.FOR_EVER if until is None else times.delivery_time("until", until)
         self._database.execute(controls.pause, checks.channel(channel), end)
 
     def resume(self, channel: str) -> bool:

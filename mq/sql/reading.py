@@ -54,15 +54,17 @@ def addressees(link: Link, channel: str, most: int) -> list[str]:
 
 
 def _until_next_change(link: Link, channel: str) -> float:
-    """Seconds until a deferred message is due or a lease lapses."""
-    (waits,) = link.rows(_next_changes(), channel=channel)
+    """Seconds until the channel's pause ends, or else until a deferred message is due or a lease lapses."""
+    ((paused_for, *waits),) = link.rows(_next_changes(), channel=channel)
+    waits = waits if paused_for is None else [paused_for]
     return float(min((wait for wait in waits if wait is not None), default=checks.MAX_INTEGER)) / times.SECOND
 
 
 @statement
 def _next_changes(dialect: Dialect) -> Any:
     lapse = select(func.min(holders.c.expires_at)).where(holders.c.expires_at > dialect.now).scalar_subquery()
-    return select(lookout.next_promotion(dialect, string("channel")), lapse - dialect.now)
+    channel = string("channel")
+    return select(lookout.pause_left(dialect, channel), lookout.next_promotion(dialect, channel), lapse - dialect.now)
 
 
 @statement

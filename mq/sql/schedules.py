@@ -1,44 +1,31 @@
 """Storing schedules, and sending their beats."""
 
 from dataclasses import asdict, fields, replace
-from datetime import timedelta
 from typing import Any
 
 from sqlalchemy import delete, select, update
 
 from mq import checks, times
 from mq.draft import Draft
-from mq.errors import BadInput
-from mq.schedule import Schedule, next_cron_time
+from mq.schedule import Schedule
 from mq.sql import sending, subscriptions, upkeep
 from mq.sql.database import Database
 from mq.sql.dialects.base import Dialect
 from mq.sql.link import Link
 from mq.sql.statements import Query, Row, number, statement, string, value_for
 from mq.sql.tables import constant, schedules
-from mq.times import Duration
 
 s = schedules.c
 
 _FIELDS = tuple(field.name for field in fields(Schedule))
-_SHORTEST = 0.1
 _CHUNK = 100
 
 
-def save(
-    link: Link, name: str, draft: Draft, body: str, cron: str | None, every: Duration | None, timezone: str
-) -> Schedule:
-    if (cron is None) == (every is None):
-        raise BadInput("give a schedule either cron or every")
+def save(link: Link, new: Schedule) -> Schedule:
     now = times.from_micros(upkeep.clock(link))
-    interval = None if every is None else times.seconds("every", every, least=_SHORTEST)
-    # An interval has no use for its zone, but a misspelt one is refused all the same.
-    first = next_cron_time("@daily" if cron is None else checks.name("cron", cron), timezone, now)
-    if interval:
-        first = now + timedelta(seconds=interval)
-    new = Schedule(name, draft.channel, body, draft.share, cron, interval, timezone, first)
-    for old in map(_to_schedule, link.rows(_lock(False), name=name)):
-        if (old.cron, old.every, old.timezone) == (cron, interval, timezone):
+    new = replace(new, next_at=replace(new, next_at=now).next_after(now))
+    for old in map(_to_schedule, link.rows(_lock(False), name=new.name)):
+        if (old.cron, old.every, old.timezone) == (new.cron, new.every, new.timezone):
             new = replace(new, next_at=old.next_at)  # or a program that boots often would never beat
     link.run(_save(), **{**asdict(new), "next_at": times.to_micros(new.next_at)})
     return new

@@ -31,13 +31,12 @@ def prepare(database: Database, *, migrate: bool) -> None:
             "run `mq migrate`, or apply what `mq migrate --sql` prints"
         )
     started = time.monotonic()
-    with database.explaining():
-        while True:
-            try:
-                return _upgrade(database)
-            except database.errors as error:
-                if not database.waited_out(error, started, database.patience):
-                    raise
+    while True:
+        try:
+            return _upgrade(database)
+        except database.errors as error:
+            if not database.waited_out(error, started, database.patience):
+                raise database.explain(error) from error
 
 
 def upgrade_script(database: Database) -> str:
@@ -46,7 +45,12 @@ def upgrade_script(database: Database) -> str:
         return ""
     current = current_revision(database)
     script = io.StringIO()
-    options = {"dialect": database.engine.dialect, "literal_binds": True, "output_buffer": script}
+    options = {
+        "dialect_name": database.engine.dialect.name,
+        "dialect_opts": {"paramstyle": "named"},
+        "literal_binds": True,
+        "output_buffer": script,
+    }
     _run_alembic(database.dialect, f"{current}:head" if current else "head", options, offline=True)
     return script.getvalue()
 

@@ -94,7 +94,7 @@ def _params(link: Link, selection: Selection) -> dict[str, Any]:
 def _condition(dialect: Dialect, name: str) -> ColumnElement[bool]:
     match name:
         case "ids":
-            return dialect.among(m.id, "ids")
+            return dialect.among_ids(m.id)
         case "state":
             return state_of(dialect) == string(name)
         case "consumer":

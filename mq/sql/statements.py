@@ -17,6 +17,8 @@ Variant = TypeVarTuple("Variant")
 
 # SQLAlchemy reserves a column's own name for its value in an INSERT or UPDATE.
 _PREFIX = "p_"
+INLINE_IDS = "/* ids */"
+"""Stands for the `ids` parameter, in a database that cannot bind a list."""
 _NAMED = re.compile(r"%\((\w+)\)s")
 
 
@@ -71,8 +73,12 @@ class Compiled:
         # Every driver that takes %(name)s also takes %s.
         names = compiled.positiontup if compiled.positional else _NAMED.findall(compiled.string)
         self.sql: str = _NAMED.sub("%s", compiled.string)
+        self._inlines_ids = INLINE_IDS in self.sql
         self._keys = [name.removeprefix(_PREFIX) for name in names]
         self._literals = {name: value for name, value in compiled.params.items() if not name.startswith(_PREFIX)}
+
+    def text(self, params: Params) -> str:
+        return self.sql.replace(INLINE_IDS, params["ids"]) if self._inlines_ids else self.sql
 
     def arguments(self, params: Params) -> tuple[Any, ...]:
         given = {**self._literals, **params} if self._literals else params

@@ -49,8 +49,8 @@ def _counts(dialect: Dialect) -> Any:
         m.consumer,
         m.producer,
         case((m.state == constant(RUNNING), m.claimed_at), else_=m.deliver_at).label("since"),
-    ).subquery()
-    *group, since = each.c
+    ).where(m.channel != ANYONE)  # the migration's fence row is not a message
+    *group, since = each.subquery().c
     stored = select(*group, func.count(), dialect.now - func.min(since)).group_by(*group)
     gone: Iterable[Any] = (
         select(totals.c.channel, literal_column(f"'{name}'"), ANYONE, ANYONE, func.sum(column), constant(0)).group_by(

@@ -115,7 +115,7 @@ def _addressed_to(dialect: Dialect) -> Any:
 
 @statement
 def _key_owners(dialect: Dialect) -> Any:
-    return select(m.id, m.key).where(dialect.among(m.id, "ids"), m.owns_key.is_not(None))
+    return select(m.id, m.key).where(dialect.among_ids(m.id), m.owns_key.is_not(None))
 
 
 @statement

@@ -68,9 +68,12 @@ def _patrol() -> None:
             if not _deadlines:
                 _patrolling = False
                 return
-            for deadline in _deadlines:
-                deadline.tick()
-            del deadline
+            _tick_all()
+
+
+def _tick_all() -> None:
+    for deadline in _deadlines:
+        deadline.tick()
 
 
 def _start_afresh() -> None:

@@ -159,8 +159,8 @@ class Dialect(ABC):
     # Expressions
 
     @abstractmethod
-    def among(self, column: Expression, name: str) -> ColumnElement[bool]:
-        """Whether the column is in the parameter `name`, which `id_list` fills."""
+    def among_ids(self, column: Expression) -> ColumnElement[bool]:
+        """Whether the column is in the parameter `ids`, which `id_list` fills."""
 
     @abstractmethod
     def id_list(self, ids: Collection[int]) -> object: ...
@@ -229,7 +229,7 @@ def write_of(change: Change) -> Any:
 @statement
 def _changing(dialect: Dialect, source: Statement) -> Any:
     change: Change = source.for_dialect(dialect)
-    where: Sequence[ColumnElement[bool]] = [dialect.among(change.table.c.id, "ids"), *change.where]
+    where: Sequence[ColumnElement[bool]] = [dialect.among_ids(change.table.c.id), *change.where]
     if change.skip_locked:
         where = dialect.lock_first(change, where)
     return write_of(change).where(*where).returning(change.table.c.id, *change.returning)

@@ -24,7 +24,7 @@ from mq.sql.dialects.base import (
     write_of,
 )
 from mq.sql.link import Link, OwnLink
-from mq.sql.statements import Change, Params, Query, Row, Statement, number, statement
+from mq.sql.statements import INLINE_IDS, Change, Params, Query, Row, Statement, statement
 from mq.sql.tables import messages
 
 # The first releases with both SKIP LOCKED and a binary collation that does not pad.
@@ -105,11 +105,11 @@ class MySQL(Dialect):
     def text_type(self) -> sa.String:
         return mysql.LONGTEXT(charset="utf8mb4", collation=_COLLATIONS[self._product])
 
-    def among(self, column: Expression, name: str) -> sa.ColumnElement[bool]:
-        return column.bool_op("IN")(number(name))
+    def among_ids(self, column: Expression) -> sa.ColumnElement[bool]:
+        return column.bool_op("IN")(sa.literal_column(f"({INLINE_IDS})"))
 
     def id_list(self, ids: Collection[int]) -> object:
-        return tuple(ids)  # the driver writes it out in parentheses
+        return ",".join(map("{:d}".format, ids)) or "NULL"
 
     def beyond(self, columns: Sequence[Expression], values: Sequence[Expression]) -> sa.ColumnElement[bool]:
         return (columns[0] > values[0]) | ((columns[0] == values[0]) & (columns[1] > values[1]))
@@ -127,9 +127,10 @@ class MySQL(Dialect):
         rows = link.rows(_locking(change), ids=self.id_list(ids), **params)
         if rows:
             write = link.compile(_writing(change))
+            params = {**params, "ids": self.id_list([row[0] for row in rows])}
             # Only this form of DELETE takes an index hint. A scan would wait for other people's rows.
-            sql = re.sub(r"^DELETE FROM (\w+)", r"DELETE \1 FROM \1 FORCE INDEX (PRIMARY)", write.sql)
-            link.send_sql(sql, write.arguments({**params, "ids": self.id_list([row[0] for row in rows])}))
+            sql = re.sub(r"^DELETE FROM (\w+)", r"DELETE \1 FROM \1 FORCE INDEX (PRIMARY)", write.text(params))
+            link.send_sql(sql, write.arguments(params))
         return rows
 
     def insert_messages(
@@ -197,7 +198,7 @@ def _locking(dialect: Dialect, source: Statement) -> Any:
     return (
         sa.select(table.c.id, *(new_values.get(column.name, column) for column in change.returning))
         .with_hint(table, "FORCE INDEX (PRIMARY)")
-        .where(dialect.among(table.c.id, "ids"), *change.where)
+        .where(dialect.among_ids(table.c.id), *change.where)
         .with_for_update(skip_locked=change.skip_locked)
     )
 
@@ -205,7 +206,7 @@ def _locking(dialect: Dialect, source: Statement) -> Any:
 @statement
 def _writing(dialect: Dialect, source: Statement) -> Any:
     change: Change = source.for_dialect(dialect)
-    write = write_of(change).where(dialect.among(change.table.c.id, "ids"))
+    write = write_of(change).where(dialect.among_ids(change.table.c.id))
     return write if change.values is None else write.with_hint("FORCE INDEX (PRIMARY)")
 
 

@@ -143,8 +143,8 @@ class PostgreSQL(Dialect):
     def name_type(self, length: int) -> sa.String:
         return sa.String(length, collation="C")
 
-    def among(self, column: Expression, name: str) -> sa.ColumnElement[bool]:
-        return column == sa.any_(sa.cast(string(name), postgresql.ARRAY(sa.BigInteger)))
+    def among_ids(self, column: Expression) -> sa.ColumnElement[bool]:
+        return column == sa.any_(sa.cast(string("ids"), postgresql.ARRAY(sa.BigInteger)))
 
     def id_list(self, ids: Collection[int]) -> object:
         return f"{{{','.join(map(str, ids))}}}"  # far cheaper than a driver's adapting of a list

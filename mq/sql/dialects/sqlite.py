@@ -131,8 +131,8 @@ class SQLite(Dialect):
     def watch(self, link: OwnLink, sharers: int) -> Watch | None:
         return VersionWatch(link, sharers)
 
-    def among(self, column: Expression, name: str) -> sa.ColumnElement[bool]:
-        return column.in_(sa.select(self.texts(name)[1]))
+    def among_ids(self, column: Expression) -> sa.ColumnElement[bool]:
+        return column.in_(sa.select(self.texts("ids")[1]))
 
     def id_list(self, ids: Collection[int]) -> object:
         return f"[{','.join(map(str, ids))}]"
