@@ -62,9 +62,12 @@ class Trigger:
         self._thread: threading.Thread | None = None
 
     def _start(self) -> None:
-        self._thread = threading.Thread(target=Context().run, args=[self._work], name="mq-trigger", daemon=False)
+        thread = threading.Thread(target=Context().run, args=[self._work], name="mq-trigger", daemon=False)
+        if self._thread:  # a signal handler's call got in first
+            return
+        self._thread = thread
         try:
-            self._thread.start()
+            thread.start()
         except RuntimeError:  # no thread to be had; the next call tries again
             self._thread = None
             raise
