@@ -32,7 +32,7 @@ def reject(id: str, reason: str) -> None:
         for message in messages:
             queue.reject(message, reason)
             remark(f"Message {message.id} is on {mq.INVALID}.")
-    elif id.isdecimal():
+    elif id.isdecimal() and len(id) < 20:
         _reject_stored(int(id), reason)
     else:
         raise click.UsageError("ID is a message's number, or - for standard input")

@@ -2,16 +2,14 @@
 
 import sys
 from dataclasses import asdict
-from datetime import UTC, datetime
 
 import click
 
-from mq import checks, times
+from mq import times
 from mq.cli import options
 from mq.cli.app import NOTHING_THERE, Group, open_sql_queue
 from mq.cli.output import first_line, print_json, print_table, remark
-from mq.draft import make_draft
-from mq.schedule import Schedule, next_cron_time
+from mq.schedule import Schedule, make_schedule
 
 
 @click.group(cls=Group)
@@ -40,15 +38,7 @@ def add(name: str, channel: str, body: str, cron: str | None, every: str | None,
       mq schedule add poll --channel feeds --every 5m
       mq schedule add backup --channel jobs '{"full": true}' --cron @daily
     """
-    if (cron is None) == (every is None):
-        raise click.UsageError("Give either --cron or --every")
-    # The queue would refuse these too, but by then its database might have been created.
-    checks.required_name("name", name)
-    checks.body(body)
-    make_draft(channel, share=share)
-    next_cron_time("@daily" if cron is None else cron, timezone, datetime.now(UTC))
-    if every is not None:
-        times.seconds("every", every, least=0.1)
+    make_schedule(name, channel, body, share, cron, every, timezone)  # bad input must create no database
     queue = open_sql_queue(creates=True)
     saved = queue.schedule(name, channel, body, cron=cron, every=every, timezone=timezone, share=share)
     remark(f"Scheduled {name}. Its next beat is at {_next_beat(saved)}.")

@@ -78,7 +78,7 @@ def test_a_send_imports_nothing_heavy(bare_project):
         ("subscribe -c c json.loads --attempts many", "or unlimited"),
         ("subscribe -c c --consumer k --batch 5", "apply to a handler"),
         ("subscribe -c mq.own json.loads", "reserved"),
-        ("schedule add n -c c", "either --cron or --every"),
+        ("schedule add n -c c", "either cron or every"),
         ("schedule add n -c c --cron '61 * * * *'", "bad cron expression"),
         ("schedule add n -c c --every 1h --timezone Mars/Base", "unknown time zone"),
         ("schedule add n -c c --every 0", "at least"),
