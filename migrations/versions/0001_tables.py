@@ -59,17 +59,17 @@ def upgrade() -> None:
         ("mq_promotion", "channel promote_at", "promote_at IS NOT NULL"),
         ("mq_expiry", "original_channel expires_at", "expires_at IS NOT NULL"),
         ("mq_running", "holder", "state = 2"),
-        ("mq_key", "key channel consumer owns_key", '"key" IS NOT NULL'),
+        ("mq_key", "owns_key key channel consumer", '"key" IS NOT NULL'),
     ):
         partial = {"postgresql_where": sa.text(where), "sqlite_where": sa.text(where)}
         _index(index, "mq_messages", columns, unique=index == "mq_key", **partial)
     if op.get_context().dialect.name in ("mysql", "mariadb"):
         # InnoDB's check for a duplicate key locks the gap before it until the sender commits. This row,
-        # which nothing reads, sorts between the messages with no key and the first key, and so keeps
-        # plain sends out of that gap.
+        # which nothing reads, sorts before the first owner of a key, and so keeps all other messages
+        # out of that gap.
         op.execute(
-            "INSERT IGNORE INTO mq_messages (id, channel, `key`, state, sent_at, deliver_at, size, body) "
-            "VALUES (-1, '', '', 4, 0, 0, 0, '')"
+            "INSERT IGNORE INTO mq_messages (id, channel, `key`, owns_key, state, sent_at, deliver_at, size, body) "
+            "VALUES (-1, '', '', 1, 4, 0, 0, 0, '')"
         )
     if op.get_context().dialect.name == "postgresql":
         # Every row is soon dead, so vacuum by count and not as a share of a backlog. Truncating the

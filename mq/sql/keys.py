@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from sqlalchemy import and_, select
+from sqlalchemy import and_, select, union_all
 
 from mq.sql import departures, visibility
 from mq.sql.dialects.base import Dialect
@@ -99,7 +99,8 @@ def _locking(dialect: Dialect) -> Any:
 def _with_key(dialect: Dialect) -> Any:
     gone = and_(visibility.is_expired(dialect), m.state != constant(RUNNING))
     query = select(m.id, m.consumer, gone).where(m.key == string("key"), m.channel == string("channel"))
-    return dialect.using(query, key_index)
+    query = dialect.using(query, key_index)
+    return union_all(query.where(m.owns_key == constant(1)), query.where(m.owns_key.is_(None)))
 
 
 @statement

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from mq import delivery
 from mq.delivery import Delivery, in_hand
 from mq.draft import Draft
-from mq.errors import BadInput
+from mq.errors import BadInput, QueueFull
 from mq.sql import dead_letters, keys, sending, settling, subscriptions
 from mq.sql.controls import Limits
 from mq.sql.database import Database
@@ -39,7 +39,7 @@ class Outbox:
         plan = self._plan(draft, 1)
         own = plan.own
         if own and (connection is None or delivery.open_connection(own)):
-            beat = delivery.beat_again(own, draft._replace(consumer=own.consumer or ""), body)
+            beat = delivery.beat_again(own, draft, body)
             ids = self._store(plan._replace(own=None), [[body]], connection)
             return ids if beat is None else sorted([*ids, beat])
         return self._store(plan, [[body]], connection)
@@ -73,7 +73,13 @@ class Outbox:
             if own:
                 taken.add(own.consumer or "")
             plan = Plan(draft, [consumer for consumer in consumers if consumer not in taken], expired, own)
-        self.limits.admit(draft.channel, count * len(plan.consumers))
+        try:
+            self.limits.admit(draft.channel, count * len(plan.consumers))
+        except QueueFull:
+            # A send that merges into its key's message adds nothing to the backlog.
+            taken = database.execute(keys.taken, draft.channel, draft.key or "")[0] if draft.coalesce else set()
+            if not taken.issuperset(consumers):
+                raise
         return plan
 
     def _store(self, plan: Plan, chunks: Iterable[Sequence[str]], connection: object) -> list[int]:
@@ -119,7 +125,7 @@ def _write(link: Link, plan: Plan, chunks: Iterable[Sequence[str]]) -> list[int]
     if own := plan.own:
         # The delivery stays unsettled, since the caller may roll back. Its own ack then finds nothing to do.
         ((body,),) = chunks
-        outcome = Outcome(own.id, Verdict.ACK, next_beat=(plan.draft._replace(consumer=own.consumer or ""), body))
+        outcome = Outcome(own.id, Verdict.ACK, next_beat=(plan.draft, body))
         settled = settling.settle(link, delivery.lease_of(own).holder, [outcome])
         if not settled:
             raise lease_lost(own.id)

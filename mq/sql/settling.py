@@ -28,22 +28,23 @@ def settle(link: Link, holder: Holder, outcomes: Sequence[Outcome]) -> dict[int,
         end_holder(link, holder.id)
     acks: list[int] = []
     alike: dict[Outcome, list[int]] = defaultdict(list)
-    beats = []
+    beats = {}
     for outcome in outcomes:
         if outcome.progress:
             write_progress(link, holder, outcome.id, outcome.progress)
         if outcome.verdict is not Verdict.ACK:
             alike[outcome._replace(id=0, progress=None)].append(outcome.id)
-            continue
-        acks.append(outcome.id)
-        if outcome.next_beat:
-            beats.append((outcome.id, outcome.next_beat))
+        elif outcome.next_beat:
+            beats[outcome.id] = outcome.next_beat
+        else:
+            acks.append(outcome.id)
     settled = {id: id for outcome, ids in alike.items() for id in _put_back(link, holder, outcome, ids)}
-    for row in departures.depart(link, _ack(), acks, completed=True, holder=holder.id):
+    for row in departures.depart(link, _ack(False), acks, completed=True, holder=holder.id):
         settled[row[0]] = row[0]
-    for id, (draft, body) in beats:
-        if id in settled:
-            settled[id] = sending.store_next_beat(link, draft, body) or id
+    for id, consumer, *_ in departures.depart(link, _ack(True), beats, completed=True, holder=holder.id):
+        draft, body = beats[id]
+        # The row knows best: `replaces` may have moved it to another consumer while it ran.
+        settled[id] = sending.store_next_beat(link, draft._replace(consumer=consumer), body) or id
     return settled
 
 
@@ -74,8 +75,8 @@ def _put_back(link: Link, holder: Holder, outcome: Outcome, ids: list[int]) -> l
 
 
 @statement
-def _ack(dialect: Dialect) -> Change:
-    return departures.deletion(_FENCE)
+def _ack(dialect: Dialect, beats_again: bool) -> Change:
+    return departures.deletion(_FENCE, returning=[m.consumer] if beats_again else [])
 
 
 @statement

@@ -33,7 +33,11 @@ def of_message(database: Database, id: int) -> Status | None:
 
 
 def watch(database: Database, id: int) -> Iterator[Status]:
-    remember(database, id)
+    remember(database, id)  # now, and not when the caller starts to iterate
+    return _changes(database, id)
+
+
+def _changes(database: Database, id: int) -> Iterator[Status]:
     previous = None
     while not (previous and previous.finished) and (status := of_message(database, id)):
         if status != previous:

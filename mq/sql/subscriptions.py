@@ -60,7 +60,7 @@ def take_over(database: Database, new: Subscription, old: Subscription) -> Subsc
         return save(link, new)
 
     saved = database.transact(swap)
-    ids = database.survey(lambda link: link.column(_addressed_to(), channel=old.channel, old=old.consumer))
+    ids = database.survey(lambda link: link.column(_addressed_to(bool(old.producer)), **_params(old)))
     for start in range(0, len(ids), _MOVE_CHUNK):
         database.transact(_move, ids[start : start + _MOVE_CHUNK], new.channel, old.consumer, new.consumer)
     return saved
@@ -107,10 +107,10 @@ def _subscribers(dialect: Dialect) -> Any:
 
 
 @statement
-def _addressed_to(dialect: Dialect) -> Any:
-    live = (m.channel == string("channel")) & (m.consumer == string("old"))
-    dead = (m.original_channel == string("channel")) & (m.original_consumer == string("old"))
-    return select(m.id).where(live | dead)
+def _addressed_to(dialect: Dialect, filtered: bool) -> Any:
+    live = (m.channel == string("channel")) & (m.consumer == string("consumer"))
+    dead = (m.original_channel == string("channel")) & (m.original_consumer == string("consumer"))
+    return select(m.id).where(live | dead, *[m.producer == string("producer")] * filtered)
 
 
 @statement

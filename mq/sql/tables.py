@@ -93,7 +93,8 @@ producer_index = _partial_index(
 promotion_index = _partial_index("mq_promotion", "channel promote_at", "promote_at IS NOT NULL")
 expiry_index = _partial_index("mq_expiry", "original_channel expires_at", "expires_at IS NOT NULL")
 running_index = _partial_index("mq_running", "holder", "state = 2")
-key_index = _partial_index("mq_key", "key channel consumer owns_key", '"key" IS NOT NULL', unique=True)
+# Owners sort apart from staged sends, since InnoDB's check for a duplicate also locks the next entry.
+key_index = _partial_index("mq_key", "owns_key key channel consumer", '"key" IS NOT NULL', unique=True)
 
 subscriptions = Table(
     "mq_subscriptions",
