@@ -1,0 +1,108 @@
+"""The run's processes: starting them, starting them again, and seeing that none is left."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+
+from chaos.proxy import Proxy
+from chaos.setting import LEASE, Setting
+
+MANAGERS = ("manager-a", "manager-b")
+PRODUCERS = ("producer-a", "producer-b")
+
+_WORKERS = 2
+_LOG_TAIL = 1500
+
+
+class Actor:
+    """A manager or a producer, through all its lives. Each has its own way to the database, which can fail alone."""
+
+    def __init__(self, setting: Setting, name: str, url: str, proxy: Proxy | None) -> None:
+        self.name = name
+        self.proxy = proxy
+        self.is_manager = name in MANAGERS
+        self.known: set[psutil.Process] = set()
+        """Every process that it has been seen to have."""
+        self._setting = replace(setting, actor=name)
+        self._url = proxy.url if proxy else url
+        self._life = 0
+
+    def start(self) -> None:
+        self._life += 1
+        self._log = self._setting.path(f"{self.name}.{self._life}.log")
+        import_path = os.pathsep.join(filter(None, [str(Path(__file__).parent.parent), os.getenv("PYTHONPATH")]))
+        environment = {**os.environ, **self._setting.as_environment(), "MQ_URL": self._url, "PYTHONPATH": import_path}
+        with self._log.open("wb") as log:
+            self.process = psutil.Popen(
+                [sys.executable, "-m", *self._arguments()],
+                cwd=self._setting.folder,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+        self.known.add(self.process)
+
+    def _arguments(self) -> list[str]:
+        if not self.is_manager:
+            return ["chaos.producer", str(self._life)]
+        program = "chaos.sabotage" if self._setting.sabotage else "taskmanager"
+        channels = [f"--channel={channel}" for channel in self._setting.channels]
+        return [program, "run", f"--workers={_WORKERS}", f"--lease={LEASE}s", *channels]
+
+    @property
+    def exit_code(self) -> int | None:
+        code: int | None = self.process.poll()
+        return code
+
+    @property
+    def is_ready(self) -> bool:
+        return b"] ready\n" in self._log.read_bytes()
+
+    @property
+    def could_not_start(self) -> bool:
+        """A manager that finds no database at its start says so and exits. Once running, it must wait."""
+        return self.is_manager and self.exit_code == 2 and b"] starting on " not in self._log.read_bytes()
+
+    def workers(self) -> list[psutil.Process]:
+        found = []
+        with suppress(psutil.NoSuchProcess):
+            found = [child for child in self.process.children() if is_alive(child)]
+        self.known.update(found)
+        return found
+
+    def last_words(self) -> str:
+        log = self._log.read_text(errors="replace")[-_LOG_TAIL:]
+        return f"{self.name} exited with code {self.exit_code}. The end of {self._log.name}:\n{log}"
+
+    def survivors(self) -> list[psutil.Process]:
+        return [process for process in self.known if is_alive(process)]
+
+    def end(self) -> None:
+        """Leave nothing running, however the run went."""
+        self.workers()
+        for_each(self.survivors(), psutil.Process.kill)
+        self.process.wait()
+        while self.survivors():
+            time.sleep(0.01)
+
+
+def is_alive(process: psutil.Process) -> bool:
+    """An orphan stays a zombie where nothing reaps it, as in many containers."""
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def for_each(processes: Iterable[psutil.Process], act: Callable[[psutil.Process], None]) -> None:
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            act(process)

@@ -1,0 +1,57 @@
+"""All that is known once a run is over. The checks read nothing else."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from chaos.faults import Stall
+from chaos.ledger import Copy, Ledger, Run, Send
+from mq import ChannelStats, Message
+
+
+@dataclass
+class Evidence:
+    ledger: Ledger
+    effects: dict[str, Copy] = field(default_factory=dict)
+    """The rows of the effects table, by the id of the run that wrote each."""
+    joined_sends: set[str] = field(default_factory=set)
+    """The sends whose producer's own row was committed."""
+    dead: dict[Copy, Message] = field(default_factory=dict)
+    stats: dict[str, ChannelStats] = field(default_factory=dict)
+    """By route. This is under test, and no evidence for anything else."""
+    stalls: list[Stall] = field(default_factory=list)
+    killed_at: dict[str, float] = field(default_factory=dict)
+    first_beat: float = 0
+    schedule_ended: float = 0
+
+    @cached_property
+    def effects_of(self) -> dict[Copy, list[str]]:
+        found = defaultdict(list)
+        for run, copy in self.effects.items():
+            found[copy].append(run)
+        return dict(found)
+
+    def runs(self, copy: Copy) -> list[Run]:
+        return self.ledger.runs_of.get(copy, [])
+
+    def was_seen(self, copy: Copy) -> bool:
+        return copy in self.dead or bool(self.runs(copy))
+
+    def is_stored(self, send: Send) -> bool | None:
+        """Whether a send committed. One in doubt did if any part of it turned up, which for a trigger is unknown."""
+        if send.outcome:
+            return send.outcome == "committed"
+        if send.joined:
+            return send.id in self.joined_sends
+        return None if send.key else any(map(self.was_seen, send.copies))
+
+    def story(self, copy: Copy) -> str:
+        """What became of a message, to go with a violation."""
+        runs = [describe(run) for run in self.runs(copy)] or ["never run"]
+        dead = [f"on cbInvalid: {(self.dead[copy].reason or '').splitlines()[:1]}"] if copy in self.dead else []
+        return f"{copy}: {'; '.join(runs + dead)}"
+
+
+def describe(run: Run) -> str:
+    end = "cut short" if run.ended is None else f"to {run.ended:.3f}, {run.outcome}"
+    return f"run {run.id} in process {run.pid} of {run.actor} from {run.began:.3f} {end}"

@@ -1,0 +1,128 @@
+"""All that a run puts into a database, and its removal. The database may be someone's own, and in use."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+import mq
+from chaos.application import engine_for, tables
+from chaos.setting import ATTEMPTS, BEAT_INTERVAL, BEATS, KEYED, LIMITED, NEWS, POLL, SUBSCRIBERS, WORK, Setting
+from mq.sql import tables as queue_tables
+from mq.sql.engines import open_engine
+from mq.times import SECOND
+
+_BACKOFF = 0.05
+_CHUNK = 100
+
+
+@dataclass
+class Installation:
+    setting: Setting
+    queue: mq.SqlMessageQueue
+    engine: sa.Engine
+
+    def start_schedule(self) -> float:
+        """Returns the time of its first beat, by the database's clock."""
+        schedule = self.queue.schedule(self.setting.name, self.setting.channel(BEATS), every=BEAT_INTERVAL)
+        return schedule.next_at.timestamp()
+
+    def stop_schedule(self) -> float:
+        """Returns a time, by the database's clock, that is later than its last beat."""
+        self.queue.unschedule(self.setting.name)
+        with self.engine.connect() as connection:
+            return connection.execute(sa.select(open_engine(self.engine)[0].now)).scalar_one() / SECOND
+
+    def live_rows(self) -> list[str]:
+        """Read with plain SQL: the queue's own inspection would do the recovering that is the managers' job."""
+        m = queue_tables.messages.c
+        query = sa.select(m.id, m.channel, m.state, m.attempt, m.holder).where(m.channel.in_(self.setting.channels))
+        with self.engine.connect() as connection:
+            return [str(row._asdict()) for row in connection.execute(query.limit(100))]
+
+    def dead_letters(self) -> Iterator[mq.StoredMessage]:
+        for channel in self.setting.channels:
+            after = 0
+            while page := self.queue.peek(mq.INVALID, original_channel=channel, after=after, limit=1000):
+                yield from page
+                after = page[-1].id
+
+    def rows(self, table: sa.Table) -> list[tuple[str, ...]]:
+        with self.engine.connect() as connection:
+            return [tuple(row) for row in connection.execute(table.select())]
+
+
+@contextmanager
+def installed(setting: Setting, url: str) -> Iterator[Installation]:
+    with ExitStack() as stack:
+        engine = engine_for(url)
+        stack.callback(engine.dispose)
+        had_queue = sa.inspect(engine).has_table(queue_tables.version.name)
+        queue = stack.enter_context(mq.connect(url, migrate=not had_queue))  # an upgrade is not ours to make
+        if not had_queue:
+            stack.callback(_drop_queue_if_unused, engine)
+        _refuse_dead_letter_handlers(queue)
+        stack.callback(tables(setting.name).metadata.drop_all, engine)
+        tables(setting.name).metadata.create_all(engine)
+        stack.callback(_remove, setting, queue, engine)
+        _subscribe(setting, queue)
+        yield Installation(setting, queue, engine)
+
+
+def _refuse_dead_letter_handlers(queue: mq.SqlMessageQueue) -> None:
+    for each in queue.subscriptions():
+        if each.channel == mq.INVALID and each.producer is None:
+            raise mq.BadInput(
+                f"{each.consumer} is subscribed to {mq.INVALID}, and would be given the messages that this run "
+                "fails on purpose: name an empty database on the same server"
+            )
+
+
+def _subscribe(setting: Setting, queue: mq.SqlMessageQueue) -> None:
+    # A module in the run's folder, so that no other manager on the database can import the handlers.
+    sabotage = "import chaos.sabotage\nchaos.sabotage.apply()\n" if setting.sabotage else ""
+    setting.path(f"{setting.name}.py").write_text(f"from chaos.handlers import exclusive, quick\n{sabotage}")
+    setting.path("mq.toml").touch()
+
+    def subscribe(route: str, handler: str, consumer: str = SUBSCRIBERS[0], **options: Any) -> None:
+        reference = f"{setting.name}:{handler}"
+        queue.subscribe(setting.channel(route), reference, consumer=consumer, backoff=_BACKOFF, check=False, **options)
+
+    for consumer in SUBSCRIBERS:
+        subscribe(WORK, "quick", consumer, attempts=ATTEMPTS)
+        subscribe(NEWS, "quick", consumer, attempts=ATTEMPTS)
+    subscribe(LIMITED, "exclusive", attempts=None, concurrency=1)
+    for route in (KEYED, BEATS, POLL):
+        subscribe(route, "exclusive", attempts=None)
+
+
+def _remove(setting: Setting, queue: mq.SqlMessageQueue, engine: sa.Engine) -> None:
+    """By SQL, since `purge` leaves totals, and the running messages of a run that was interrupted."""
+    queue.unschedule(setting.name)
+    messages, managers = queue_tables.messages, queue_tables.managers
+    with engine.begin() as connection:
+        ours = sa.func.coalesce(messages.c.original_channel, messages.c.channel).in_(setting.channels)
+        ids = connection.scalars(sa.select(messages.c.id).where(ours)).all()
+        names = connection.scalars(sa.select(managers.c.name).where(managers.c.report.contains(setting.name))).all()
+    doomed = [
+        (messages.c.id, ids),
+        (managers.c.name, names),
+        (queue_tables.subscriptions.c.channel, setting.channels),
+        (queue_tables.totals.c.channel, setting.channels),
+    ]
+    for column, values in doomed:
+        deletion = column.table.delete().where(column == sa.bindparam("doomed"))
+        for start in range(0, len(values), _CHUNK):
+            with engine.begin() as connection:  # each by its key, since on MySQL a scan locks other people's rows
+                connection.execute(deletion, [{"doomed": value} for value in values[start : start + _CHUNK]])
+
+
+def _drop_queue_if_unused(engine: sa.Engine) -> None:
+    ours_alone = (queue_tables.version, queue_tables.compatibility, queue_tables.holders)
+    with engine.connect() as connection:
+        others = (table for table in queue_tables.metadata.tables.values() if table not in ours_alone)
+        is_used = any(connection.execute(table.select().limit(1)).first() for table in others)
+    if not is_used:
+        queue_tables.metadata.drop_all(engine)

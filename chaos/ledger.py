@@ -1,0 +1,151 @@
+"""The record that the queue is held against: plain files, one a process, that are only appended to.
+
+Times are `time.monotonic()`, which all processes of a host share.
+"""
+
+import json
+import os
+import secrets
+import time
+import zlib
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from chaos.setting import NEWS, SUBSCRIBERS, inherited
+
+SUFFIX = ".ledger"
+
+Conduct = Literal["plain", "effect", "flaky", "poison", "rejected"]
+
+
+class Copy(NamedTuple):
+    """One stored message. Its `subject` is its body, or its id where bodies repeat."""
+
+    route: str
+    subject: str
+    consumer: str = ""
+
+    def __str__(self) -> str:
+        return "/".join(filter(None, self))
+
+    @property
+    def conduct(self) -> Conduct:
+        """What its handler does. A flaky one rolls back its effect on the first attempt, and commits it on the next."""
+        lot = zlib.crc32(str(self).encode()) % 400
+        return ("poison", "rejected")[lot] if lot < 2 else "flaky" if lot < 10 else "effect" if lot < 80 else "plain"
+
+
+@dataclass(slots=True)
+class Send:
+    """One call of a producer. With no `outcome`, it raised or its producer was killed."""
+
+    id: str
+    began: float
+    route: str
+    count: int = 1
+    key: str | None = None
+    delay: float = 0
+    expires: float = 0
+    joined: bool = False
+    """Made within the producer's own transaction."""
+    committing: float | None = None
+    outcome: Literal["committed", "rolled back"] | None = None
+
+    @property
+    def bodies(self) -> list[str]:
+        return [f"{self.id}.{number}" for number in range(self.count)]
+
+    @property
+    def copies(self) -> list[Copy]:
+        consumers = SUBSCRIBERS if self.route == NEWS else ("",)
+        return [Copy(self.route, body, consumer) for body in self.bodies for consumer in consumers]
+
+
+@dataclass(slots=True)
+class Run:
+    """One call of a handler. The runs of one `lane` must take turns. With no `ended`, its worker was killed."""
+
+    id: str
+    actor: str
+    pid: int
+    began: float
+    copy: Copy
+    lane: str | None = None
+    sent_at: float = 0
+    ended: float | None = None
+    outcome: Literal["done", "failed on purpose", "interrupted"] | None = None
+
+
+class Writer:
+    """This process's file. A record is one unbuffered write, so SIGKILL loses none that was finished."""
+
+    def __init__(self) -> None:
+        self.name = secrets.token_hex(5)
+        path = inherited().path(f"{inherited().actor}.{os.getpid()}.{self.name}{SUFFIX}")
+        self._file = path.open("ab", buffering=0)
+
+    def write(self, event: str, id: str, **details: object) -> None:
+        self._file.write(f"{json.dumps([event, id, time.monotonic(), details])}\n".encode())
+
+
+@cache
+def writer() -> Writer:
+    return Writer()
+
+
+class Ledger:
+    """All the files of a run, as far as they have been read."""
+
+    def __init__(self, folder: Path) -> None:
+        self.sends: dict[str, Send] = {}
+        self.runs: dict[str, Run] = {}
+        self.runs_of: dict[Copy, list[Run]] = defaultdict(list)
+        self.first_runs: Counter[str] = Counter()
+        """How many messages of each route have been started."""
+        self.errors: list[str] = []
+        self.committed = 0
+        """How many messages the sends that returned have stored."""
+        self.busy: dict[int, Send | Run] = {}
+        """What each process is in the middle of, by its pid."""
+        self.working: set[int] = set()
+        """The pids of all that have got as far as their first call."""
+        self._folder = folder
+        self._offsets: dict[str, int] = {}
+
+    def read(self) -> None:
+        for entry in os.scandir(self._folder):
+            offset = self._offsets.get(entry.name, 0)
+            if entry.name.endswith(SUFFIX) and entry.stat().st_size > offset:
+                with open(entry, "rb") as file:
+                    file.seek(offset)
+                    whole, newline, _unfinished = file.read().rpartition(b"\n")
+                self._offsets[entry.name] = offset + len(whole + newline)
+                actor, pid, *_ = entry.name.split(".")
+                self.working.add(int(pid))
+                for line in whole.splitlines():
+                    self._apply(actor, int(pid), *json.loads(line))
+
+    def _apply(self, actor: str, pid: int, event: str, id: str, at: float, details: dict[str, Any]) -> None:
+        match event:
+            case "send":
+                self.busy[pid] = self.sends[id] = Send(id, at, **details)
+            case "committing":
+                self.sends[id].committing = at
+            case "sent":
+                send = self.sends[id]
+                send.outcome = details["outcome"]
+                self.committed += len(send.copies) if send.outcome == "committed" else 0
+                del self.busy[pid]
+            case "run":
+                copy = Copy(*details.pop("copy"))
+                self.busy[pid] = self.runs[id] = run = Run(id, actor, pid, at, copy, **details)
+                self.first_runs[copy.route] += copy not in self.runs_of
+                self.runs_of[copy].append(run)
+            case "ran":
+                self.runs[id].ended, self.runs[id].outcome = at, details["outcome"]
+                del self.busy[pid]
+            case "error":
+                self.errors.append(f"{actor}, process {pid}: {details['traceback']}")

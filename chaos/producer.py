@@ -1,0 +1,113 @@
+"""A producer process: it sends a seeded mix at a steady rate, until it is asked to stop."""
+
+import itertools
+import os
+import random
+import sys
+import time
+from contextlib import suppress
+from dataclasses import asdict
+
+from sqlalchemy import Connection
+from sqlalchemy.exc import InterfaceError, OperationalError
+
+import mq
+from chaos.application import engine_for, tables
+from chaos.ledger import Send, writer
+from chaos.setting import KEYED, LIMITED, NEWS, POLL, WORK, inherited
+from mq.draft import SendOptions
+
+_ROUTE_WEIGHTS = {WORK: 62, NEWS: 26, LIMITED: 6, KEYED: 6}
+_KEY_LIFE = 0.5
+_PAUSE_WHILE_AWAY = 0.1
+
+
+class Producer:
+    def __init__(self, queue: mq.SqlMessageQueue, url: str, dice: random.Random) -> None:
+        self._queue = queue
+        self._engine = engine_for(url)
+        self._dice = dice
+        self._setting = inherited()
+        self._route = WORK
+
+    def run(self) -> None:
+        due = time.monotonic()
+        for number in itertools.count():
+            if self._setting.should_stop(self._setting.actor):
+                return
+            send = self._choose(f"{writer().name}-{number}")
+            self._attempt(send)
+            due = max(due, time.monotonic() - 1) + len(send.copies) / self._setting.rate
+            time.sleep(max(0, due - time.monotonic()))
+
+    def _choose(self, id: str) -> Send:
+        dice = self._dice
+        if self._route != KEYED or dice.random() < 0.5:  # triggers come in bursts, so that some meet a run
+            (self._route,) = dice.choices(list(_ROUTE_WEIGHTS), list(_ROUTE_WEIGHTS.values()))
+        send = Send(id, time.monotonic(), self._route, joined=dice.random() < 0.25)
+        if send.route == KEYED:
+            # Keys are short-lived, since only the loss of a key's last trigger can be seen.
+            send.key = f"key-{int(send.began / _KEY_LIFE)}"
+        elif send.route != LIMITED:
+            send.count = dice.randint(2, 40) if dice.random() < 0.25 else 1
+            send.delay = dice.uniform(0.05, 2) if dice.random() < 0.15 else 0
+            send.expires = dice.choice((0.002, 0.1, 1)) if dice.random() < 0.06 else 0
+        return send
+
+    def _attempt(self, send: Send) -> None:
+        details = {name: value for name, value in asdict(send).items() if value and name not in ("id", "began")}
+        writer().write("send", send.id, **details)
+        outcome = None
+        try:
+            if send.joined:
+                outcome = self._send_in_transaction(send)
+            else:
+                self._send(send, None)
+                outcome = "committed"
+        except (mq.Unavailable, OperationalError, InterfaceError):
+            time.sleep(_PAUSE_WHILE_AWAY)
+        writer().write("sent", send.id, outcome=outcome)
+
+    def _send_in_transaction(self, send: Send) -> str:
+        with self._engine.connect() as connection:
+            connection.execute(tables(self._setting.name).sends.insert(), {"id": send.id})
+            self._send(send, connection)
+            time.sleep(self._dice.uniform(0, 0.04 if send.key else 0.005))  # a late commit, behind newer ids
+            if self._dice.random() < 0.3:
+                connection.rollback()
+                return "rolled back"
+            writer().write("committing", send.id)
+            connection.commit()
+            return "committed"
+
+    def _send(self, send: Send, connection: Connection | None) -> None:
+        channel = self._setting.channel(send.route)
+        options = SendOptions(
+            share="PS" if send.route == NEWS else "1:M", deliver_after=send.delay, expires=send.expires
+        )
+        if send.key:
+            self._queue.trigger(channel, send.key, connection=connection)
+        elif send.count == 1:
+            self._queue.send(channel, send.bodies[0], connection=connection, **options)
+        else:
+            self._queue.send_many(channel, send.bodies, connection=connection, **options)
+
+
+def _boot(url: str) -> mq.SqlMessageQueue:
+    """Every boot asks for the polling job, as an application's would. Only the first may start one."""
+    while True:
+        with suppress(mq.Unavailable):
+            queue = mq.connect(url, migrate=False)
+            queue.send(inherited().channel(POLL), "0", unique=POLL)
+            return queue
+        time.sleep(_PAUSE_WHILE_AWAY)
+
+
+def main(life: str) -> None:
+    url, setting = os.environ["MQ_URL"], inherited()
+    with _boot(url) as queue:
+        Producer(queue, url, random.Random(f"{setting.seed} {setting.actor} {life}")).run()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,53 @@
+"""What a run prints."""
+
+import textwrap
+from collections import Counter
+
+from chaos.setting import BEATS, KEYED, LIMITED, POLL
+from chaos.trial import Findings
+from mq.cli.output import format_table
+from mq.display import printable
+
+_EXAMPLES = 5
+
+
+def report(findings: Findings, seconds: float) -> str:
+    dealer = findings.dealer
+    faults = [(kind, count, dealer.mid_call[kind]) for kind, count in sorted(dealer.dealt.items())]
+    faults.append(("all faults", dealer.dealt.total(), dealer.mid_call.total()))
+    figures = [*_figures(findings).items(), ("seconds taken", round(seconds))]
+    parts = [format_table(("fault", "count", "mid-call"), faults), format_table(("work", "count"), figures)]
+    return "\n".join([*parts, "".join(_verdict(*each) for each in findings.violations.items())])
+
+
+def _figures(findings: Findings) -> dict[str, int]:
+    evidence = findings.evidence
+    ledger = evidence.ledger
+    sends = Counter(send.outcome for send in ledger.sends.values())
+    earlier_runs = (sorted(runs, key=lambda run: run.began)[:-1] for runs in ledger.runs_of.values())
+    repeats = Counter(run.outcome == "failed on purpose" for runs in earlier_runs for run in runs)
+    return {
+        "messages committed": ledger.committed,
+        "sends that returned": sends["committed"],
+        "sends rolled back": sends["rolled back"],
+        "sends left in doubt": sends[None],
+        "handler calls": len(ledger.runs),
+        "redeliveries after a fault": repeats[False],
+        "retries after a planned failure": repeats[True],
+        "transactional effects": len(evidence.effects),
+        "dead letters": len(evidence.dead),
+        "triggered messages": ledger.first_runs[KEYED],
+        "limited messages": ledger.first_runs[LIMITED],
+        "beats of the schedule": ledger.first_runs[BEATS],
+        "steps of the rescheduling job": ledger.first_runs[POLL],
+    }
+
+
+def _verdict(promise: str, violations: list[str]) -> str:
+    if not violations:
+        return f"ok      {promise}\n"
+    lines = [printable(each, keep="\n") for each in violations[:_EXAMPLES]]
+    if len(violations) > _EXAMPLES:
+        lines.append(f"and {len(violations) - _EXAMPLES:,} more")
+    evidence = textwrap.indent("\n".join(lines), " " * 10)
+    return f"FAILED  {promise}\n{evidence}\n"

@@ -1,0 +1,43 @@
+"""Breaking the queue on purpose, within the run's own processes, to show that the checks can fail."""
+
+from collections.abc import Sequence
+from unittest.mock import patch
+
+from chaos.setting import inherited
+from mq.sql import holders, settling
+from mq.sql.link import Link
+from mq.work import Holder, Outcome, Verdict
+
+
+def _break_fencing() -> None:
+    """A holder that lost its lease is never told, so its transaction commits."""
+    fenced = settling.settle
+
+    def settle(link: Link, holder: Holder, outcomes: Sequence[Outcome]) -> dict[int, int]:
+        return {outcome.id: outcome.id for outcome in outcomes} | fenced(link, holder, outcomes)
+
+    patch.object(settling, "settle", settle).start()
+    patch.object(holders, "holds", lambda *_: True).start()
+
+
+def _break_recovery() -> None:
+    """What a dead holder held is taken for done."""
+
+    def verdicts(link: Link, held: list[holders.Held], *_: object, **__: object) -> list[Outcome]:
+        return [Outcome(each.id, Verdict.ACK) for each in held]
+
+    patch.object(holders, "_verdicts", verdicts).start()
+
+
+SABOTAGES = {"fencing": _break_fencing, "recovery": _break_recovery}
+
+
+def apply() -> None:
+    SABOTAGES[inherited().sabotage or ""]()
+
+
+if __name__ == "__main__":  # in place of the `taskmanager` command
+    from taskmanager.cli import main
+
+    apply()
+    main()

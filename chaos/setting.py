@@ -1,0 +1,60 @@
+"""What every process of one run agrees on."""
+
+import json
+import os
+from dataclasses import asdict, dataclass
+from functools import cache
+from pathlib import Path
+
+WORK, NEWS, LIMITED, KEYED, BEATS, POLL = ROUTES = ("work", "news", "limited", "keyed", "beats", "poll")
+"""A channel each: 1:M, PS, a concurrency limit of one, triggers, a schedule, and a job that reschedules itself."""
+
+SUBSCRIBERS = ("first", "second")
+"""They compete for WORK, and each gets a copy of NEWS."""
+
+LEASE = 1.5
+ATTEMPTS = 4
+BEAT_INTERVAL = 0.25
+LAST_POLL = "last"
+
+_VARIABLE = "CBMQ_CHAOS"
+
+
+@dataclass(frozen=True)
+class Setting:
+    """`name` is random, and begins the name of all that the run makes. `rate` is in messages a second."""
+
+    name: str
+    folder: str
+    seed: int
+    rate: float
+    sabotage: str | None
+    actor: str = ""
+
+    def channel(self, route: str) -> str:
+        return f"{self.name}.{route}"
+
+    def route(self, channel: str) -> str:
+        return channel.removeprefix(f"{self.name}.")
+
+    @property
+    def channels(self) -> list[str]:
+        return [self.channel(route) for route in ROUTES]
+
+    def path(self, name: str) -> Path:
+        return Path(self.folder, name)
+
+    def ask_to_stop(self, who: str) -> None:
+        self.path(f"stop-{who}").touch()
+
+    def should_stop(self, who: str) -> bool:
+        return self.path(f"stop-{who}").exists()
+
+    def as_environment(self) -> dict[str, str]:
+        return {_VARIABLE: json.dumps(asdict(self))}
+
+
+@cache
+def inherited() -> Setting:
+    """The setting of a process that the run started."""
+    return Setting(**json.loads(os.environ[_VARIABLE]))
