@@ -4,12 +4,13 @@ import math
 from dataclasses import dataclass
 from itertools import pairwise
 
-from taskmanager.monitor.slow_reads import HISTORY, Point
+from taskmanager.monitor.slow_reads import Point
 
 Series = list[tuple[float, float]]
 """Pairs of seconds before the newest sample, and value."""
 
-_SPANS = (60.0, 120.0, 300.0, 600.0, HISTORY)
+_SHORTEST_SPAN = 60
+_SPAN_STEP = 20
 
 
 @dataclass(frozen=True)
@@ -36,22 +37,21 @@ def throughput(points: list[Point]) -> Chart:
             for old, new in pairwise(points)
         ]
 
-    return _draw({"sent": rates("sent_total"), "completed": rates("completed_total")})
+    return _draw(points, {"sent": rates("sent_total"), "completed": rates("completed_total")})
 
 
 def backlog(points: list[Point]) -> Chart:
-    return _draw({"waiting": [(_before(points[-1], point), point.waiting) for point in points]})
+    return _draw(points, {"waiting": [(_before(points[-1], point), point.waiting) for point in points]})
 
 
 def _before(later: Point, earlier: Point) -> float:
     return (later.at - earlier.at).total_seconds()
 
 
-def _draw(named: dict[str, Series]) -> Chart:
-    pairs = [pair for series in named.values() for pair in series]
-    oldest = max((ago for ago, _ in pairs), default=0)
-    span = next((span for span in _SPANS if span >= oldest), HISTORY)
-    top = _round_up(max((value for _, value in pairs), default=0))
+def _draw(points: list[Point], named: dict[str, Series]) -> Chart:
+    oldest = _before(points[-1], points[0]) if points else 0
+    span = max(_SHORTEST_SPAN, math.ceil(oldest / _SPAN_STEP) * _SPAN_STEP)
+    top = _round_up(max((value for series in named.values() for _, value in series), default=0))
     return Chart(span, top, [_line(name, series, span, top) for name, series in named.items() if series])
 
 
@@ -63,5 +63,7 @@ def _line(name: str, series: Series, span: float, top: float) -> Line:
 
 def _round_up(value: float) -> float:
     """A top for the axis whose half is a round number too."""
-    unit = 10.0 ** math.floor(math.log10(max(value, 2)))
-    return next(step * unit for step in (1, 2, 3, 4, 6, 8, 10) if step * unit >= max(value, 2) and step * unit % 2 == 0)
+    if value <= 2:
+        return 2
+    unit = 10.0 ** math.floor(math.log10(value))
+    return next(step * unit for step in (1, 2, 4, 6, 8, 10) if step * unit >= value)

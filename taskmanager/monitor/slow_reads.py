@@ -14,22 +14,18 @@ import mq
 
 Result = TypeVar("Result")
 
-PAGE_PATIENCE = 0.3
-"""Seconds that a page waits for one slow read, before it shows what it has."""
-
-HISTORY = 900.0
-"""Seconds of samples kept for the chart."""
-
+_PAGE_PATIENCE = 0.3  # seconds that a page waits for one slow read, before it shows what it has
 _SMALL = 10_000  # stored messages: so few are counted afresh for every request
 _REST_FACTOR = 20  # a larger queue is counted a twentieth of the time
 _LONGEST_REST = 120.0
 _OLDEST_USABLE = 300.0
+_HISTORY = 900.0
 _POINT_SPACING = 1.5
 _MOST_SEARCHES = 4
 _UNCLAIMED_FOR = 10.0
 
 
-def in_background(call: Callable[[], Result]) -> Future[Result]:
+def _in_background(call: Callable[[], Result]) -> Future[Result]:
     """Not an executor, whose threads would hold up the program's exit until a scan ends."""
     future: Future[Result] = Future()
 
@@ -82,12 +78,12 @@ class Sampler:
         self._counting: Future[Sample] | None = None
         self._last: Sample | None = None
         self._changed_at = 0.0
-        self._points: deque[Point] = deque(maxlen=round(HISTORY / _POINT_SPACING))
+        self._points: deque[Point] = deque(maxlen=round(_HISTORY / _POINT_SPACING))
 
     def for_page(self) -> Sample | None:
         """The newest sample to be had at once. None while the first is being taken."""
         with suppress(TimeoutError):
-            return self._current(PAGE_PATIENCE)
+            return self._current(_PAGE_PATIENCE)
         return self._usable()
 
     def for_program(self) -> Sample:
@@ -102,7 +98,7 @@ class Sampler:
 
     def history(self) -> list[Point]:
         now = datetime.now(UTC)
-        return [point for point in self._points.copy() if (now - point.at).total_seconds() <= HISTORY]
+        return [point for point in self._points.copy() if (now - point.at).total_seconds() <= _HISTORY]
 
     def _usable(self) -> Sample | None:
         last = self._last
@@ -115,7 +111,7 @@ class Sampler:
                 if (last := self._last) and self._serves(last, asked):
                     return last
                 if self._counting is None or self._counting.done():
-                    self._counting = in_background(self._take)
+                    self._counting = _in_background(self._take)
                 counting = self._counting
             counting.result(None if patience is None else asked + patience - time.monotonic())
 
@@ -155,11 +151,11 @@ class Searches:
             if key in self._under_way:
                 search, _ = self._under_way[key]
             elif sum(not search.done() for search, _ in self._under_way.values()) < _MOST_SEARCHES:
-                search = in_background(lambda: self._peek(**arguments))
+                search = _in_background(lambda: self._peek(**arguments))
             else:
                 return None
             self._under_way[key] = search, now
-        if not wait([search], PAGE_PATIENCE).done:
+        if not wait([search], _PAGE_PATIENCE).done:
             return None
         with self._lock:
             self._under_way.pop(key, None)
