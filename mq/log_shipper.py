@@ -57,7 +57,8 @@ class Shipper:
         self._changed = threading.Condition()
         self._in_attempt = threading.Lock()
         self._bodies: deque[str] = deque()
-        self._has_thread = self._failing = self._given_up = False
+        self._has_thread = self._failing = self._ending = self._given_up = False
+        self._queue: MessageQueue | None = None
         self._at_exit: Finalize | None = None
         self._characters = self._sent = self._failures = self._flushers = 0
         self.dropped = self._announced = 0
@@ -90,6 +91,14 @@ class Shipper:
                 self._flushers -= 1
             while not self._has_thread and self._bodies and Context().run(self._attempt):
                 pass
+        if self._ending:
+            Context().run(self._disconnect)
+
+    def _disconnect(self) -> None:
+        """`logging` would keep the connection until too late in the exit for its driver to close quietly."""
+        _shipping.set(True)
+        if isinstance(self._queue, SqlMessageQueue):
+            self._queue.close()
 
     def _keep(self, body: str) -> None:
         self._bodies.append(body)
@@ -123,7 +132,8 @@ class Shipper:
         _shipping.set(True)
         try:
             with self._in_attempt:
-                count = self._send(self._open_queue())
+                self._queue = self._open_queue()
+                count = self._send(self._queue)
         except Exception as error:
             if not self._failing:
                 self._say(f"keeps its records and will try again: {display.headline(error)}")
@@ -140,7 +150,7 @@ class Shipper:
                 self._sent -= 1  # a flush waits for the notice too
             self._changed.notify_all()
         if dropped:
-            self._say(f"dropped {dropped} records: its buffer was full")
+            self._say(f"dropped {dropped} record(s): its buffer was full")
         return True
 
     def _send(self, queue: MessageQueue) -> int:
@@ -153,17 +163,18 @@ class Shipper:
         return 1
 
     def _notice(self, dropped: int) -> str:
-        record = logging.LogRecord("mq", logging.WARNING, __file__, 0, "dropped %d log records", (dropped,), None)
+        record = logging.LogRecord("mq", logging.WARNING, __file__, 0, "dropped %d log record(s)", (dropped,), None)
         record.dropped = dropped
         return self._as_json(record)
 
     def _finish(self) -> None:
+        self._ending = True
         self.flush()
         with self._changed:
             lost = len(self._bodies) + self.dropped - self._announced
         if lost:
             self._given_up = True
-            self._say(f"dropped {lost} records: the process ended before the database took them")
+            self._say(f"dropped {lost} record(s): the process ended before the database took them")
 
     def _say(self, text: str) -> None:
         with suppress(OSError, ValueError):  # standard error may be closed

@@ -43,10 +43,12 @@ class SqlTransaction:
     @contextmanager
     def _guarded(self) -> Iterator[None]:
         """The queue's own statements have a deadline. The handler's may take as long as they need."""
-        deadline = Deadline(self._database.dialect.socket(self.connection.connection.dbapi_connection))
+        dialect, driver = self._database.dialect, self.connection.connection.dbapi_connection
+        deadline = Deadline(dialect.socket(driver))
         deadline.arm(self._database.patience)
         try:
-            yield
+            with dialect.planning_afresh(driver):
+                yield
         finally:
             deadline.disarm()
 

@@ -123,6 +123,11 @@ class Dialect(ABC):
         """Open a transaction on one of the engine's connections, for a handler or a migration."""
         connection.execution_options(isolation_level="READ COMMITTED").begin()
 
+    @contextmanager
+    def planning_afresh(self, driver: Any) -> Iterator[None]:
+        """Keep an application's connection from reusing a plan that was made when the table was empty."""
+        yield
+
     @abstractmethod
     def classify(self, error: BaseException) -> Trouble: ...
 

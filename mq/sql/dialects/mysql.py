@@ -70,6 +70,8 @@ class MySQL(Dialect):
             "SELECT VERSION(), @@max_allowed_packet, @@auto_increment_increment"
         ).fetchone()
         self._product = product_of(version)
+        if hasattr(link.driver, "set_character_set"):  # an application's engine may have chosen a narrow one
+            link.driver.set_character_set("utf8mb4")
         settings = f"NAMES utf8mb4, innodb_lock_wait_timeout = {LOCK_WAIT}"
         if self._product == "MariaDB":
             # Past the threshold, a list of ids would become a join that locks other rows.
@@ -136,6 +138,8 @@ class MySQL(Dialect):
     def insert_messages(
         self, link: Link, new: NewMessages, params: Params, consumers: Sequence[str], bodies: Sequence[str]
     ) -> list[int]:
+        if not isinstance(link, OwnLink):
+            _check_charset(link, [*bodies, *consumers, *(each for each in params.values() if isinstance(each, str))])
         compiled = link.compile(_one_message(new))
         head, _, row = compiled.sql.partition(" VALUES ")
         ids: list[int] = []
@@ -177,6 +181,17 @@ class MySQL(Dialect):
             raise BadInput(
                 f"this body needs a statement of {size} bytes, but the server's max_allowed_packet is "
                 f"{self._packet_limit}: raise it to 64M, which fits every body"
+            )
+
+
+def _check_charset(link: Link, texts: Sequence[str]) -> None:
+    """A server that is not strict would store a question mark for each character that the connection lacks."""
+    highest = max((max(text) for text in texts if not text.isascii()), default="")
+    if highest:
+        charset = link.send_sql("SELECT @@character_set_connection").fetchone()[0]
+        if charset != "utf8mb4" and not (charset.startswith("utf8") and highest <= "\uffff"):
+            raise BadInput(
+                f"connection= speaks {charset}, which would garble this text: use ?charset=utf8mb4 in its URL"
             )
 
 

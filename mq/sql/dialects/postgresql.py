@@ -116,6 +116,17 @@ class PostgreSQL(Dialect):
             return _BEGIN_POOLED
         return "BEGIN" if mode is Mode.WRITE else None
 
+    @contextmanager
+    def planning_afresh(self, driver: Any) -> Iterator[None]:
+        threshold = getattr(driver, "prepare_threshold", None)
+        if threshold is not None:
+            driver.prepare_threshold = None
+        try:
+            yield
+        finally:
+            if threshold is not None:
+                driver.prepare_threshold = threshold
+
     def classify(self, error: BaseException) -> Trouble:
         state = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
         if state is None:
