@@ -105,8 +105,8 @@ def test_a_locked_database_blocks_nobody_and_drops_are_told(log, queue, engine, 
             log.info("%d", number)
         assert handler.dropped == 7
     handler.flush()
-    assert texts(queue) == ["0", "1", "2", "dropped 7 log records"]
-    assert "dropped 7 records" in capsys.readouterr().err
+    assert texts(queue) == ["0", "1", "2", "dropped 7 log record(s)"]
+    assert "dropped 7 record(s)" in capsys.readouterr().err
 
 
 @on_sqlite
@@ -160,9 +160,14 @@ def test_exit_flushes_and_the_senders_own_records_are_not_sent(project, queue):
     assert texts(queue) == [str(number) for number in range(3000)]
 
 
+def test_a_short_script_exits_quietly(project, queue):
+    assert run_script(project, "logging.info('hello')").stderr == ""
+    assert texts(queue) == ["hello"]
+
+
 def test_exit_with_the_database_away_says_what_was_lost(bare_project):
     bare_project.env["MQ_URL"] = "missing/mq.db"
-    assert "dropped 2 records" in run_script(bare_project, "logging.info('one'); logging.info('two')").stderr
+    assert "dropped 2 record(s)" in run_script(bare_project, "logging.info('one'); logging.info('two')").stderr
 
 
 @on_sqlite
