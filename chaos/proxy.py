@@ -23,6 +23,7 @@ _TICK = 0.05
 @dataclass(eq=False)
 class _Trap:
     marks: tuple[bytes, ...]
+    silences: bool
     sprung: threading.Event = field(default_factory=threading.Event)
 
 
@@ -118,10 +119,16 @@ class Proxy:
     def drop_reply(self, *marks: bytes) -> threading.Event:
         """Once, let the server carry out a request, and close the connection in place of its reply.
 
-        The request is the one that completes `marks`: texts that one client sends, unencrypted, in this order.
-        With none it is the next request. The event is set when the reply has been dropped.
+        The exchange is the one that completes `marks`: texts that cross one connection, unencrypted, in this
+        order and in either direction. With none it is the next. The event is set when it has happened.
         """
-        trap = _Trap(marks)
+        return self._set(_Trap(marks, silences=False))
+
+    def silence_at(self, *marks: bytes) -> threading.Event:
+        """Once, `silence` the connection that completes `marks`, starting with the packet that does."""
+        return self._set(_Trap(marks, silences=True))
+
+    def _set(self, trap: _Trap) -> threading.Event:
         with self._lock:
             self._traps.append(trap)
         return trap.sprung
@@ -152,12 +159,14 @@ class Proxy:
         with suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(1 << 16):
-                self._hold(line)
-                if source is line.client:
-                    self._inspect(line, data)
-                elif line.caught_by:
-                    line.caught_by.sprung.set()
+                trap = line.caught_by = line.caught_by or self._inspect(line, data)
+                if trap and trap.silences:
+                    line.is_silent = True
+                    trap.sprung.set()
+                elif trap and source is line.server:
+                    trap.sprung.set()
                     break
+                self._hold(line)
                 sink.sendall(data)
         self._hold(line)
         line.cut()
@@ -166,17 +175,17 @@ class Proxy:
         while (line.is_silent or self._stalls) and not line.is_cut.wait(_TICK):
             pass
 
-    def _inspect(self, line: _Line, request: bytes) -> None:
+    def _inspect(self, line: _Line, data: bytes) -> _Trap | None:
         with self._lock:
             for trap in self._traps:
-                seen, rest = line.marks_seen.get(trap, 0), request
+                seen, rest = line.marks_seen.get(trap, 0), data
                 while seen < len(trap.marks) and trap.marks[seen] in rest:
                     seen, rest = seen + 1, rest.partition(trap.marks[seen])[2]
                 line.marks_seen[trap] = seen
                 if seen == len(trap.marks):
                     self._traps.remove(trap)
-                    line.caught_by = trap
-                    return
+                    return trap
+        return None
 
 
 def _in_background(work: Callable[..., None], *arguments: object) -> threading.Thread:
