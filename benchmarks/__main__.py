@@ -5,6 +5,7 @@ The servers are named by MQ_BENCH_POSTGRESQL_URL and MQ_BENCH_MARIADB_URL (defau
 """
 
 import argparse
+import signal
 import sys
 import time
 from pathlib import Path
@@ -23,6 +24,7 @@ SECTIONS = {
     "comparison": [measure.name for measure in MEASURES],
     "alone": [name for name in suite.MEASURES if name != "soak"],
 }
+SLOW_ALONE = "cbmq-mariadb"
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -31,7 +33,8 @@ def parse_arguments() -> argparse.Namespace:
         prog="python -m benchmarks",
         description=__doc__,
         epilog="\n".join(f"{section}: {', '.join(names)}" for section, names in SECTIONS.items())
-        + "\nsoak runs only when named: it takes ten minutes for each database",
+        + "\n\nTwo things are slow, and run only when named: soak (ten minutes for each database),"
+        + f"\nand {SLOW_ALONE} alone.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("measures", nargs="*", help="sections or measures, listed below (default: both sections)")
@@ -65,10 +68,13 @@ def main() -> int:
     arguments = parse_arguments()
     wanted = {name for word in arguments.measures or SECTIONS for name in SECTIONS.get(word, [word])}
     systems = [system for system in SYSTEMS if not arguments.system or system.name in arguments.system]
+    ours = [s for s in systems if not s.is_peer and (arguments.system or s.name != SLOW_ALONE)]
+    # So that being told to stop also ends the workers and drops the databases.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     results = Results(arguments.quick, machine.describe(systems))
     try:
         compare(systems, [measure for measure in MEASURES if measure.name in wanted], arguments.runs, results)
-        suite.run([system for system in systems if not system.is_peer], wanted, results)
+        suite.run(ours, wanted, results)
     except BenchmarkError as error:
         results.failures.append(str(error))
     except KeyboardInterrupt:

@@ -1,5 +1,6 @@
 """The measures of cbmq alone, by the names that select them."""
 
+import time
 from collections.abc import Collection, Sequence
 
 from benchmarks.alone import commands, idle, pinned, scaling, soak, upkeep, workloads
@@ -28,7 +29,9 @@ def run(systems: Sequence[System], wanted: Collection[str], results: Results) ->
     for system in systems:
         setting = Setting(system.name, system.store, results.quick)
         for name in (name for name in MEASURES if name in wanted):
+            began = time.monotonic()
             with results.noting_failure(f"{system.name}, {name}"):
                 for finding in MEASURES[name](setting):
                     results.alone.append(finding)
-                    remark(f"{system.name}: {finding.label}: {quantity(finding.value, finding.unit)}")
+                    remark(f"  {finding.label}: {quantity(finding.value, finding.unit)}")
+            remark(f"{system.name}, {name}: took {time.monotonic() - began:.0f} s")

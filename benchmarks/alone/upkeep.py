@@ -22,24 +22,28 @@ WORKERS = 2
 LATER, EXPIRING = "later", "expiring"
 LONGEST_PAUSE_MS = 1_000
 LOOK_INTERVAL = 0.25
+RESULTS_KEPT = timedelta(days=1)
 
 
 def while_always_busy(setting: Setting) -> Iterator[Finding]:
     count = setting.size(20_000, 2_000)
     # Time to store the chores, so that the manager has them to itself when they fall due.
-    lead = setting.size(4, 2)
+    lead = setting.size(8, 3)
     deferred = range(count)
     backlog = range(count, count + round(WORKERS * PATIENCE / BUSY_SECONDS))
     with setting.trial(backlog.stop) as (trial, queue):
         queue.subscribe(CHANNEL, keep_busy)
         queue.subscribe(LATER, handle)
         queue.send_many(CHANNEL, bodies(backlog))
-        _store_old_results(trial.url, count)
+        trial.start(manager_command(WORKERS))
+        trial.await_arrival(backlog[:1])
+
         due, due_at = time.monotonic() + lead, datetime.now(UTC) + timedelta(seconds=lead)
         queue.send_many(LATER, bodies(deferred), deliver_after=due_at)
         queue.send_many(EXPIRING, bodies(deferred), expires=due_at)
-        started = time.monotonic()
-        trial.start(manager_command(WORKERS))
+        _store_results(trial.url, count, ended_at=due_at - RESULTS_KEPT)
+        if time.monotonic() > due:
+            raise BenchmarkError(f"the chores took over {lead} s to store, and fell due meanwhile")
 
         # Read from the tables, since the queue's own readers would do the upkeep themselves.
         on_channel = tables.messages.c.channel == EXPIRING
@@ -56,21 +60,21 @@ def while_always_busy(setting: Setting) -> Iterator[Finding]:
         if (dead := sum(channel.invalid for channel in queue.stats())) != count:
             raise BenchmarkError(f"{dead:,} of {count:,} expired messages became dead letters")
         promoted = max(trial.ledger.arrived_at[number] for number in deferred)
-        pause = _longest_pause(trial, until=max(promoted, *finished.values()))
+        pause = _longest_pause(trial, since=due, until=max(promoted, *finished.values()))
 
     def finding(label: str, value: float, unit: str, **limit: float) -> Finding:
         return Finding(setting.system, f"Always busy: {label}", value, unit, **limit)
 
     yield finding(f"{count:,} deferred have all run after", promoted - due, "s")
     yield finding(f"{count:,} expired are all moved after", finished["expiry"] - due, "s")
-    yield finding(f"{count:,} old results are all removed after", finished["clean-up"] - started, "s")
+    yield finding(f"{count:,} old results are all removed after", finished["clean-up"] - due, "s")
     yield finding("longest pause in work meanwhile", pause * 1000, "ms", at_most=LONGEST_PAUSE_MS)
 
 
-def _store_old_results(url: str, count: int) -> None:
+def _store_results(url: str, count: int, ended_at: datetime) -> None:
     """No public call can make a result that is a day old."""
     with stores.connect(url) as connection:
-        old = {"ended_at": 0, "state": "done", "progress": "[]"}
+        old = {"ended_at": round(ended_at.timestamp() * 1e6), "state": "done", "progress": "[]"}
         connection.exec_driver_sql("BEGIN")
         connection.execute(tables.results.insert(), [{"id": -1 - n, **old} for n in range(count)])
         connection.exec_driver_sql("COMMIT")
@@ -92,6 +96,6 @@ def _await_none_left(trial: Trial, chores: dict[str, sa.Select]) -> dict[str, fl
     return finished
 
 
-def _longest_pause(trial: Trial, until: float) -> float:
-    arrivals = sorted(moment for moment in trial.ledger.arrived_at if 0 < moment <= until)
-    return max(later - earlier for earlier, later in pairwise([*arrivals, until]))
+def _longest_pause(trial: Trial, since: float, until: float) -> float:
+    arrivals = sorted(moment for moment in trial.ledger.arrived_at if since <= moment <= until)
+    return max(later - earlier for earlier, later in pairwise([since, *arrivals, until]))

@@ -48,7 +48,15 @@ def family(process: subprocess.Popen) -> list[psutil.Process]:
 
 def cpu_seconds(process: subprocess.Popen) -> float:
     """CPU used so far by a process and its descendants."""
-    return sum(times.user + times.system for times in (member.cpu_times() for member in family(process)))
+    return sum(_own_cpu_seconds(member) for member in family(process))
+
+
+def _own_cpu_seconds(process: psutil.Process) -> float:
+    if psutil.LINUX:
+        # The id that clock_getcpuclockid(3) gives. psutil counts in 10 ms ticks, too coarse for idling.
+        return time.clock_gettime(~process.pid << 3 | 2)
+    times = process.cpu_times()
+    return times.user + times.system
 
 
 def megabytes(processes: Iterable[psutil.Process]) -> float:
