@@ -34,8 +34,9 @@ def move_times_back(engine, seconds):
 
 def empty_tables(engine):
     with engine.begin() as connection:
-        for table in set(tables.metadata.tables.values()) - {tables.version}:
+        for table in set(tables.metadata.tables.values()) - {tables.version, tables.messages}:
             connection.execute(table.delete())
+        connection.execute(tables.messages.delete().where(tables.messages.c.id > 0))  # spares MySQL's fence row
 
 
 def drain(queue, channel, *reader):

@@ -44,6 +44,7 @@ REFUSED_SENDS = [
     ({"deliver_after": date(2030, 1, 1)}, "deliver_after"),
     ({"deliver_after": "9999-12-31T23:59Z"}, "too far away"),
     ({"expires": -1}, "must not be negative"),
+    ({"delay": 5}, "delay"),
     ({"connection": "sqlite://"}, "Connection or Session"),
 ]
 

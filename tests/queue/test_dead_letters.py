@@ -40,7 +40,7 @@ def test_an_expired_message_is_kept_whole_and_expires_no_more(queue, pass_time):
 
 
 def test_any_reader_may_take_any_dead_letter(queue):
-    queue.send_many("orders", "a b c".split(), consumer="depot", deliver_after="1h")
+    queue.send_many("orders", ["a", "b", "c"], consumer="depot", deliver_after="1h")
     queue.reject_all("orders")
     assert [queue.get(mq.INVALID, reader).body for reader in (None, "stranger", "depot")] == ["a", "b", "c"]
 

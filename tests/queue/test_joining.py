@@ -139,25 +139,26 @@ def test_a_late_commit_is_not_passed_over(queue, engine):
 
 @servers_only
 @pytest.mark.parametrize("key", ["unique", "coalesce"])
-def test_an_open_transaction_holds_up_no_worker_and_no_sender(queue, engine, orders, no_lock_waits, key):
-    def work():
-        running.reschedule(0)
-        for channel in ("sync", "a", "z"):
-            queue.send_many(channel, ["plain"] * 2)
-            queue.send(channel, unique="another key")
-            queue.receive(channel).reject()
-            drain(queue, channel)
-
+def test_an_open_transaction_holds_up_no_worker_and_no_sender(queue, kind, engine, orders, no_lock_waits, key):
     with engine.connect().execution_options(isolation_level="REPEATABLE READ") as connection:
         connection.execute(sa.select(orders.table)).all()  # its snapshot keeps deleted rows around
         queue.send("sync", **{key: "a key that has run"})
         queue.get("sync")
         queue.send("sync", **{key: "running"})
         running = queue.receive("sync")
-
-        for name in ("a key that has run", "running", "new"):
+        for name in ("a key that has run", "new", "running", "stored next to it"):
             queue.send("sync", **{key: name}, connection=connection)
-        in_background(work).result(60)
+
+        if (kind, key) == ("mysql", "unique"):  # there, other keys may have to wait: InnoDB locks their gap
+            running.ack()
+        else:
+            running.reschedule(0)
+            queue.send("sync", unique="another key")
+            queue.trigger("sync", "a third key")
+        for channel in ("sync", "a", "z"):
+            queue.send_many(channel, ["plain"] * 2)
+            queue.receive(channel).reject()
+            assert "plain" in drain(queue, channel)
 
 
 @servers_only

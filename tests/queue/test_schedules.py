@@ -1,0 +1,168 @@
+"""Durable repeating sends."""
+
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+from zoneinfo import ZoneInfo
+
+import pytest
+
+import mq
+from tests.queue.helpers import HOUR, drain, in_parallel, sqlite_only, stats_of
+
+WEEK = 7 * 24 * HOUR
+
+
+def maintain(queue):
+    source = queue.work_source()
+    while source.maintain():
+        pass
+
+
+def beats(cron, zone, start, end):
+    """The local times at which a manager that is a little late would send, from one midnight to another."""
+    now, end = (datetime.fromisoformat(day).replace(tzinfo=ZoneInfo(zone)).astimezone(UTC) for day in (start, end))
+    schedule = mq.Schedule("name", "channel", "", "1:M", cron, None, zone, now)
+    found = []
+    while (now := schedule.next_after(now + timedelta(milliseconds=30))) < end:
+        found.append(now.astimezone(ZoneInfo(zone)))
+    return found
+
+
+def test_a_schedule_sends_once_for_each_beat_until_it_is_removed(queue, pass_time):
+    made = queue.schedule("report", "reports", json={"kind": "📦"}, every="1h")
+    assert queue.schedules() == [made] and (made.every, made.cron) == (HOUR, None)
+    maintain(queue)
+    assert queue.peek() == []
+    for _ in range(2):
+        pass_time(HOUR)
+        maintain(queue)
+        maintain(queue)
+        assert drain(queue, "reports") == ['{"kind": "📦"}']
+    assert (queue.unschedule("report"), queue.unschedule("report")) == (True, False)
+    pass_time(HOUR)
+    maintain(queue)
+    assert queue.peek() == queue.schedules() == []
+
+
+@pytest.mark.parametrize("when", [{"every": 0.1}, {"every": "1h"}, {"cron": "@hourly", "timezone": "Asia/Kolkata"}])
+def test_an_identical_call_changes_nothing_not_even_an_overdue_beat(queue, pass_time, when):
+    queue.schedule("report", "reports", **when)
+    pass_time(HOUR)
+    before = queue.schedules()
+    assert [queue.schedule("report", "reports", **when)] == queue.schedules() == before
+
+
+def test_a_different_call_replaces_it(queue):
+    queue.schedule("report", "reports", "old", every="1h")
+    queue.schedule("report", "digests", "new", cron="30 9 * * mon-fri", timezone="Asia/Tokyo")
+    (schedule,) = queue.schedules()
+    assert (schedule.channel, schedule.body, schedule.every) == ("digests", "new", None)
+    assert f"{schedule.next_at:%H:%M%z}" == "00:30+0000"
+
+
+def test_a_weeks_downtime_makes_one_beat_for_each_schedule(queue, pass_time):
+    made = queue.schedule("interval", "reports", "interval", every="7h")
+    queue.schedule("cron", "reports", "cron", cron="@yearly")
+    pass_time(53 * WEEK)
+    maintain(queue)
+    maintain(queue)
+    assert sorted(drain(queue, "reports")) == ["cron", "interval"]
+    assert stats_of(queue, "reports").sent_total == 2
+    assert queue.schedules()[1].next_at == made.next_at, "an interval keeps its rhythm"
+
+
+def test_beats_never_overlap_or_pile_up(queue, pass_time):
+    queue.schedule("report", "reports", every=60)
+    pass_time(60)
+    maintain(queue)
+    running = queue.receive("reports", lease="1h")
+    for _ in range(3):
+        pass_time(60)
+        maintain(queue)
+        assert queue.receive("reports") is None
+    running.ack()
+    assert drain(queue, "reports") == [""]
+
+
+def test_managers_that_pass_the_time_together_send_one_message(queue, url, pass_time):
+    def start_a_manager():
+        with mq.connect(url) as own:
+            own.schedule("report", "reports", every="1h")
+            maintain(own)
+
+    start_a_manager()
+    for beat in (1, 2, 3):
+        pass_time(HOUR)
+        in_parallel(*[start_a_manager] * 3)
+        assert stats_of(queue, "reports").sent_total == beat
+
+
+def test_a_beat_may_be_published(queue, pass_time):
+    queue.schedule("report", "reports", every=60, share="PS")
+    for consumer in "ab":
+        queue.subscribe("reports", consumer=consumer)
+    pass_time(60)
+    maintain(queue)
+    assert [each.consumer for each in queue.peek()] == ["a", "b"]
+
+
+@sqlite_only
+def test_more_schedules_than_one_step_sends(queue, pass_time):
+    for number in range(120):
+        queue.schedule(str(number), "reports", every=600)
+    pass_time(600)
+    maintain(queue)
+    assert stats_of(queue, "reports").waiting == 120
+
+
+@sqlite_only
+def test_a_bad_schedule_is_refused_when_it_is_added(queue):
+    for arguments, complaint in [
+        ({}, "either cron or every"),
+        ({"cron": "@daily", "every": 60}, "either cron or every"),
+        *(({"cron": cron}, "cron expression") for cron in ("", "daily", "@reboot", "61 * * * *", "0 0 30 2 *", "*/0")),
+        *(({"every": every}, "every") for every in (0, -5, "often", "2030-01-01T00:00Z")),
+        *(({"every": 60, "timezone": zone}, "time zone") for zone in ("Mars/Base", "", "Europe", "+01:00", "/UTC")),
+        ({"every": 60, "channel": mq.INVALID}, "takes no sends"),
+        ({"every": 60, "name": ""}, "name"),
+    ]:
+        with pytest.raises(mq.BadInput, match=complaint):
+            queue.schedule(**{"name": "report", "channel": "reports", **arguments})
+    assert queue.schedules() == []
+
+
+@pytest.mark.parametrize(
+    ("shorthand", "count"),
+    [("@hourly", 8760), ("@daily", 365), ("@midnight", 365), ("@weekly", 52), ("@monthly", 12), ("@Yearly", 1)],
+)
+def test_shorthands(shorthand, count):
+    assert len(beats(shorthand, "UTC", "2029-12-31T23:30", "2030-12-31T23:30")) == count
+
+
+CLOCK_CHANGES = [
+    ("Europe/Madrid", "2030-03-30", "2030-04-02"),
+    ("Europe/Madrid", "2030-10-26", "2030-10-29"),
+    ("America/New_York", "2030-03-09", "2030-03-12"),
+    ("America/New_York", "2030-11-02", "2030-11-05"),
+    ("America/Havana", "2030-03-09", "2030-03-12"),  # these change at midnight
+    ("America/Havana", "2030-11-02", "2030-11-05"),
+]
+
+
+@pytest.mark.parametrize("change", CLOCK_CHANGES)
+def test_when_clocks_change_a_daily_job_fires_once_that_day(change):
+    for hour in range(4):
+        days = [beat.date() for beat in beats(f"30 {hour} * * *", *change)]
+        assert len(days) == len(set(days)) == 3, hour
+
+
+@pytest.mark.parametrize("change", CLOCK_CHANGES)
+def test_when_clocks_change_an_hourly_job_fires_every_real_hour(change):
+    for cron in ("@hourly", "30 * * * *"):
+        assert {later.timestamp() - beat.timestamp() for beat, later in pairwise(beats(cron, *change))} == {HOUR}
+
+
+def test_within_the_repeated_hour_the_next_beat_is_never_in_the_past():
+    second_time_round = datetime(2030, 10, 27, 1, 10, tzinfo=UTC)  # 02:10 in Madrid
+    schedule = mq.Schedule("name", "channel", "", "1:M", "30 2 * * *", None, "Europe/Madrid", second_time_round)
+    assert schedule.next_after(second_time_round) == datetime(2030, 10, 28, 1, 30, tzinfo=UTC)
