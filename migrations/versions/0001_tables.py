@@ -54,8 +54,8 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     for index, columns, where in (
-        ("mq_ready", "state channel consumer sequence id", "state = 0 AND attempt >= 0"),
-        ("mq_ready_by_producer", "state channel consumer producer sequence id", "state = 0 AND producer <> ''"),
+        ("mq_ready", "state channel consumer sequence id", "state < 1 AND attempt >= 0"),
+        ("mq_ready_by_producer", "state channel consumer producer sequence id", "state < 1 AND producer <> ''"),
         ("mq_promotion", "channel promote_at", "promote_at IS NOT NULL"),
         ("mq_expiry", "original_channel expires_at", "expires_at IS NOT NULL"),
         ("mq_running", "holder", "state = 2"),

@@ -86,9 +86,10 @@ def _partial_index(name: str, columns: str, where: str, *, unique: bool = False)
 
 # A query can use one of these only by repeating its condition, and none repeats two. That fixes each
 # plan whatever the statistics say. `attempt >= 0` is always true, and is there for that reason alone.
-ready_index = _partial_index("mq_ready", "state channel consumer sequence id", "state = 0 AND attempt >= 0")
+# MySQL needs `state` first. Given `state = 0` as the condition, PostgreSQL would not seek on that column.
+ready_index = _partial_index("mq_ready", "state channel consumer sequence id", "state < 1 AND attempt >= 0")
 producer_index = _partial_index(
-    "mq_ready_by_producer", "state channel consumer producer sequence id", "state = 0 AND producer <> ''"
+    "mq_ready_by_producer", "state channel consumer producer sequence id", "state < 1 AND producer <> ''"
 )
 promotion_index = _partial_index("mq_promotion", "channel promote_at", "promote_at IS NOT NULL")
 expiry_index = _partial_index("mq_expiry", "original_channel expires_at", "expires_at IS NOT NULL")

@@ -24,6 +24,8 @@ m = messages.c
 
 ANYONE: Expression = literal_column("''")
 
+_INDEXED = m.state < constant(READY + 1)  # as the lanes' indexes spell it
+
 
 def is_expired(dialect: Dialect) -> ColumnElement[bool]:
     """A dead letter keeps its `expires_at`, but expires no more."""
@@ -37,7 +39,7 @@ def is_claimable(dialect: Dialect) -> ColumnElement[bool]:
 
 def ready(dialect: Dialect, channel: Expression, *columns: Any) -> Query:
     """A channel's claimable messages, whoever they are for."""
-    query = select(*columns).where(is_claimable(dialect), m.channel == channel, m.attempt >= constant(0))
+    query = select(*columns).where(is_claimable(dialect), m.channel == channel, _INDEXED, m.attempt >= constant(0))
     return dialect.using(query, ready_index)
 
 
@@ -47,7 +49,7 @@ def lane(
     """The claimable messages addressed to one consumer. A reader has two lanes: its own and `ANYONE`'s."""
     if producer is None:
         return ready(dialect, channel, *columns).where(m.consumer == consumer)
-    query = select(*columns).where(is_claimable(dialect), m.channel == channel, m.consumer == consumer)
+    query = select(*columns).where(is_claimable(dialect), m.channel == channel, _INDEXED, m.consumer == consumer)
     return dialect.using(query.where(m.producer == producer, m.producer != ANYONE), producer_index)
 
 
