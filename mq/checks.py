@@ -85,6 +85,10 @@ def integer(what: str, value: object, *, least: int = -MAX_INTEGER, most: int = 
     return int(value)
 
 
+def byte_length(checked: str) -> int:
+    return len(checked) if checked.isascii() else len(checked.encode())
+
+
 def body(value: object, json_value: object = NO_JSON) -> str:
     """The text to store for a `body` or a `json=` argument."""
     if json_value is not NO_JSON:
@@ -97,7 +101,7 @@ def body(value: object, json_value: object = NO_JSON) -> str:
     elif not isinstance(value, str):
         raise BadInput(f"body must be text, not {type(value).__name__}: decode bytes, and use json= for data")
     checked = text("body", value)
-    if len(checked) > MAX_BODY // 4 and len(checked.encode()) > MAX_BODY:
+    if byte_length(checked) > MAX_BODY:
         raise BadInput("body is larger than 16 MiB: store the data elsewhere and send its address")
     return checked
 

@@ -21,11 +21,21 @@ def storable(reason: str) -> str:
 
 def headline(error: BaseException) -> str:
     """An error's type and text on one short line, even if its `__str__` fails."""
-    lines = traceback.format_exception_only(error)
+    try:
+        lines = traceback.format_exception_only(error)
+    except Exception:
+        lines = []
     summary = next((line for line in lines if not line.startswith(" ")), type(error).__name__)
     return " ".join(summary[:300].split())
 
 
+def traceback_text(error: BaseException) -> str:
+    try:
+        return "".join(traceback.format_exception(error)).rstrip()
+    except Exception:  # such as an error whose `__getattr__` raises
+        return "".join(traceback.format_tb(error.__traceback__)) + type(error).__name__
+
+
 def failure_reason(error: BaseException) -> str:
     """The headline of an error, then its traceback."""
-    return storable(f"{headline(error)}\n\n{''.join(traceback.format_exception(error)).rstrip()}")
+    return storable(f"{headline(error)}\n\n{traceback_text(error)}")

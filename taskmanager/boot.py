@@ -1,13 +1,11 @@
 """The first code of a process that `child.spawn` started: a worker, a service or the daemon."""
 
 import faulthandler
-import fcntl
 import gc
 import json
 import os
 import signal
 import sys
-import threading
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +14,7 @@ from mq.interface import MessageQueue
 from mq.loader import open_queue, set_default_queue
 from mq.work import Holder
 from taskmanager.board import Board
+from taskmanager.lifeline import die_with_supervisor
 from taskmanager.options import Options
 from taskmanager.outage import Outage
 from taskmanager.relay import send_output_to_supervisor
@@ -32,7 +31,7 @@ def main(role: str, details: dict[str, Any]) -> int:
         from taskmanager.daemon import serve
 
         return serve(options, details["answer"])
-    _die_with_supervisor(details["lifeline"])
+    die_with_supervisor(details["lifeline"])
     board = Board(options.threads, details["board"])
     os.close(details["board"])
     _stop_on_signals(board)
@@ -67,21 +66,6 @@ def _connect(options: Options, board: Board) -> MessageQueue | None:
             outage.over()
             return queue
     return None
-
-
-def _die_with_supervisor(lifeline: int) -> None:
-    """The supervisor holds the other end of this pipe and never writes, so input means that it is gone."""
-    os.set_inheritable(lifeline, False)
-    if hasattr(fcntl, "F_SETSIG"):  # Linux then kills the whole group itself, even if a handler holds the GIL
-        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
-        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
-
-    def watch() -> None:
-        os.read(lifeline, 1)
-        os.killpg(0, signal.SIGKILL)
-
-    threading.Thread(target=watch, name="lifeline", daemon=True).start()
 
 
 def _stop_on_signals(board: Board) -> None:

@@ -15,6 +15,7 @@ from typing import Any
 import psutil
 
 from taskmanager.board import Board
+from taskmanager.lifeline import arm
 from taskmanager.options import Options
 from taskmanager.relay import relay
 
@@ -49,6 +50,7 @@ class Child:
             self._process = spawn(role, options, details, stdout=written, stderr=written, pass_fds=inherited)
             ours.pop_all()
         self.pid = self._process.pid
+        arm(self._lifeline, self.pid)
         self._started = time.monotonic()
         self._relay = threading.Thread(target=relay, args=(output, marker, role, self.pid), daemon=True)
         self._relay.start()

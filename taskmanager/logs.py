@@ -69,4 +69,5 @@ class JsonFormat(logging.Formatter):
 
 
 def traceback_of(record: logging.LogRecord) -> str | None:
-    return logging.Formatter().formatException(record.exc_info) if record.exc_info else record.exc_text
+    error = record.exc_info[1] if record.exc_info else None
+    return record.exc_text if error is None else display.traceback_text(error)

@@ -97,6 +97,7 @@ class Worker:
             return
         subscription, handler = self._handlers.by_id[self._turns.pick(ready)]
         size = self._turns.claim_size(subscription, self._options.threads - len(self._board.runs()))
+        self._hand.settle()  # a give-back that is still being repeated must not undo this claim
         self._claim_unanswered = True
         claim = self._source.claim(subscription, self._holder, size, MAX_BYTES)
         self._claim_unanswered = False

@@ -119,7 +119,7 @@ def _matching(dialect: Dialect, names: tuple[str, ...], *columns: Any) -> Query:
 def _page(dialect: Dialect, names: tuple[str, ...]) -> Any:
     start_of_body = func.substr(m.body, constant(1), number("body_limit", Integer))
     columns = (start_of_body if column is m.body else column for column in MESSAGE_COLUMNS)
-    return _matching(dialect, names, *columns, state_of(dialect), m.key, m.size)
+    return _matching(dialect, names, *columns, state_of(dialect), m.key, func.char_length(m.body))
 
 
 @statement

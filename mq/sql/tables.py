@@ -58,7 +58,7 @@ messages = Table(
     Column("follower", BigInteger),  # the HELD message that runs after this one
     Column("beat", BigInteger),  # the interval of a message that was rescheduled
     _number("attempt"),
-    Column("size", Integer, nullable=False),
+    Column("size", Integer, nullable=False),  # of the body, in bytes
     _number("suspicion", Integer),
     _number("state", SmallInteger),
     _number("retrying", SmallInteger),

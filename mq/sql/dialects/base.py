@@ -29,6 +29,7 @@ from sqlalchemy import (
     update,
 )
 
+from mq.checks import byte_length
 from mq.sql.statements import Change, Params, Query, Row, Statement, number, statement, string
 from mq.sql.tables import messages
 
@@ -173,6 +174,9 @@ class Dialect(ABC):
     def greatest(self, first: Expression, second: Expression) -> Expression:
         return func.greatest(first, second)
 
+    def byte_length(self, text: Expression) -> Expression:
+        return func.octet_length(text)
+
     def beyond(self, columns: Sequence[Expression], values: Sequence[Expression]) -> ColumnElement[bool]:
         """Whether a pair of columns sorts after a pair of values, in a form that an index can seek."""
         return tuple_(*columns) > tuple_(*values)
@@ -207,7 +211,7 @@ class Dialect(ABC):
         """Store each body for each consumer, wake their readers, and return the ids in order."""
         if len(consumers) == len(bodies) == 1:
             body = bodies[0]
-            return link.column(_one_message(new), consumer=consumers[0], body=body, size=len(body), **params)
+            return link.column(_one_message(new), consumer=consumers[0], body=body, size=byte_length(body), **params)
         lists = {"consumers": json.dumps(consumers), "bodies": json.dumps(bodies, ensure_ascii=False)}
         ids = sorted(link.column(_many_messages(new), **lists, **params))
         self.wake_readers(link, params["channel"])
@@ -255,7 +259,7 @@ def _one_message(dialect: Dialect, new: NewMessages) -> Any:
 def _many_messages(dialect: Dialect, new: NewMessages) -> Any:
     bodies, body, body_position = dialect.texts("bodies")
     consumers, consumer, _ = dialect.texts("consumers")
-    values = new.fill(dialect, new.fields, consumer, body, func.length(body))
+    values = new.fill(dialect, new.fields, consumer, body, dialect.byte_length(body))
     # The WHERE lets SQLite tell the ON of the join from that of ON CONFLICT.
     rows = select(*values.values()).select_from(bodies.join(consumers, true())).where(true())
     return _insert(dialect, new).from_select(list(values), rows.order_by(body_position)).returning(messages.c.id)

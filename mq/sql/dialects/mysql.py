@@ -10,6 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
+from mq.checks import byte_length
 from mq.errors import BadInput, SettingsError, Unavailable
 from mq.sql.dialects.base import (
     CONNECT_WAIT,
@@ -149,7 +150,9 @@ class MySQL(Dialect):
             values = [
                 value
                 for body, consumer in chunk
-                for value in compiled.arguments({**params, "consumer": consumer, "body": body, "size": len(body)})
+                for value in compiled.arguments(
+                    {**params, "consumer": consumer, "body": body, "size": byte_length(body)}
+                )
             ]
             # The ids of one INSERT ... VALUES are consecutive in every lock mode.
             if first := link.send_sql(sql, tuple(values)).lastrowid:
@@ -176,7 +179,7 @@ class MySQL(Dialect):
         margin = 16 * 1024  # the rest of the statement
         if 4 * len(body) + margin < self._packet_limit:
             return
-        size = len(body.encode()) + sum(map(body.count, _ESCAPED)) + margin
+        size = byte_length(body) + sum(map(body.count, _ESCAPED)) + margin
         if size > self._packet_limit:
             raise BadInput(
                 f"this body needs a statement of {size} bytes, but the server's max_allowed_packet is "

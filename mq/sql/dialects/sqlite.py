@@ -137,6 +137,9 @@ class SQLite(Dialect):
     def id_list(self, ids: Collection[int]) -> object:
         return f"[{','.join(map(str, ids))}]"
 
+    def byte_length(self, text: Expression) -> Expression:
+        return sa.func.length(sa.cast(text, sa.LargeBinary))
+
     def greatest(self, first: Expression, second: Expression) -> Expression:
         return sa.func.max(first, second)
 
