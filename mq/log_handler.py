@@ -3,7 +3,6 @@
 import json
 import logging
 import socket
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import copy_context
@@ -75,7 +74,7 @@ def _as_json(record: logging.LogRecord) -> str:
         "level": record.levelname,
         "logger": record.name,
         "message": _message(record),
-        "traceback": "".join(traceback.format_exception(error)).rstrip() if error else record.exc_text,
+        "traceback": record.exc_text if error is None else display.traceback_text(error),
         "stack": record.stack_info,
         "file": record.pathname,
         "line": record.lineno,
