@@ -74,7 +74,7 @@ class Actor:
     def workers(self) -> list[psutil.Process]:
         found = []
         with suppress(psutil.NoSuchProcess):
-            found = [child for child in self.process.children() if is_alive(child)]
+            found = [child for child in self.process.children() if _is_alive(child)]
         self.known.update(found)
         return found
 
@@ -83,18 +83,18 @@ class Actor:
         return f"{self.name} exited with code {self.exit_code}. The end of {self._log.name}:\n{log}"
 
     def survivors(self) -> list[psutil.Process]:
-        return [process for process in self.known if is_alive(process)]
+        return [process for process in self.known if _is_alive(process)]
 
     def end(self) -> None:
         """Leave nothing running, however the run went."""
-        self.workers()
-        for_each(self.survivors(), psutil.Process.kill)
-        self.process.wait()
-        while self.survivors():
+        if self.known:
+            self.workers()
+        while survivors := self.survivors():
+            for_each(survivors, psutil.Process.kill)
             time.sleep(0.01)
 
 
-def is_alive(process: psutil.Process) -> bool:
+def _is_alive(process: psutil.Process) -> bool:
     """An orphan stays a zombie where nothing reaps it, as in many containers."""
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE

@@ -16,7 +16,9 @@ _CLOCK_DRIFT = 0.01
 
 def nothing_is_lost(evidence: Evidence) -> Iterator[str]:
     for send, copy in _stored(evidence):
-        if copy not in evidence.dead and not any(run.outcome == "done" for run in evidence.runs(copy)):
+        # A fault can come between the commit of an effect and the record of it.
+        is_handled = copy in evidence.effects_of or any(run.outcome == "done" for run in evidence.runs(copy))
+        if not is_handled and copy not in evidence.dead:
             yield f"{evidence.story(copy)} (its send: {send.outcome or 'in doubt, but stored'})"
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import psutil
 
 from chaos import plan
-from chaos.cast import Actor, for_each, is_alive
+from chaos.cast import Actor, for_each
 from chaos.ledger import Ledger, Run, Send
 from chaos.plan import Aim, Fault
 from chaos.servers import Server
@@ -77,7 +77,7 @@ class Dealer:
         if self._stall and fault.kind in _STALLS:
             return False
         if fault.kind == plan.RESTART_SERVER:
-            mid_call = any(is_alive(each) and each.pid in self._ledger.busy for each in self._everyone())
+            mid_call = any(each.pid in self._ledger.busy for actor in self._actors for each in actor.survivors())
             self._restart_server(dice)
         else:
             is_for_producer = fault.kind == plan.KILL_PRODUCER or (
@@ -91,9 +91,6 @@ class Dealer:
         self.mid_call[fault.kind] += mid_call
         return True
 
-    def _everyone(self) -> list[psutil.Process]:
-        return [process for actor in self._actors for process in (actor.process, *actor.workers())]
-
     def _catch(self, fault: Fault, dice: random.Random, is_for_producer: bool) -> Victim | None:
         """Stop a process first, so that the ledger tells for certain what the fault interrupts."""
         aim: Aim = "any call" if is_for_producer and fault.aim == "exclusive run" else fault.aim
@@ -101,24 +98,26 @@ class Dealer:
         if self._stall and (self._stall.pid is None or fault.kind == plan.KILL_SUPERVISOR):
             actors = [each for each in actors if each.name != self._stall.actor]
         for actor in dice.sample(actors, len(actors)):
+            if not any(self._suits(pid, aim) for pid, name in self._ledger.working.items() if name == actor.name):
+                continue  # listing processes is slow, and would hold up the proxies
             processes = actor.workers() if actor.is_manager else [actor.process]
             for process in dice.sample(processes, len(processes)):
                 is_stalled = self._stall and self._stall.covers(actor.name, process.pid)
-                if is_stalled or not self._suits(process, aim):
+                if is_stalled or not self._suits(process.pid, aim):
                     continue
                 stopped_at = time.monotonic()
                 _freeze(process)
                 self._ledger.read()
-                if self._suits(process, aim):
+                if self._suits(process.pid, aim):
                     return Victim(actor, process, self._ledger.busy.get(process.pid), stopped_at)
                 for_each([process], psutil.Process.resume)
         return None
 
-    def _suits(self, process: psutil.Process, aim: Aim) -> bool:
-        call = self._ledger.busy.get(process.pid)
+    def _suits(self, pid: int, aim: Aim) -> bool:
+        call = self._ledger.busy.get(pid)
         if aim == "exclusive run":
             return isinstance(call, Run) and call.lane is not None
-        return call is not None if aim == "any call" else process.pid in self._ledger.working
+        return call is not None if aim == "any call" else pid in self._ledger.working
 
     def _strike(self, fault: Fault, victim: Victim, dice: random.Random) -> bool:
         actor, process = victim.actor, victim.process
@@ -157,10 +156,10 @@ class Dealer:
         return dropped is None or dropped.wait(_REPLY_WAIT)
 
     def _kill(self, process: psutil.Process, doomed: list[psutil.Process]) -> None:
-        now = time.monotonic()
-        for_each([process], psutil.Process.kill)
         self._ledger.read()
+        now = time.monotonic()
         self.killed_at.update({call.id: now for each in doomed if (call := self._ledger.busy.get(each.pid))})
+        for_each([process], psutil.Process.kill)
 
     def _begin_stall(
         self, victim: Victim, dice: random.Random, *, pid: int | None = None, until_taken_over: bool = False

@@ -13,7 +13,7 @@ from sqlalchemy.exc import InterfaceError, OperationalError
 import mq
 from chaos.application import tables
 from chaos.ledger import Copy, writer
-from chaos.setting import BEATS, KEYED, LAST_POLL, POLL, inherited
+from chaos.setting import BEATS, KEYED, LAST_POLL, POLL, STOP_POLLING, inherited
 
 _POLL_INTERVAL = 0.1
 _numbers = itertools.count()
@@ -49,7 +49,7 @@ def exclusive(message: mq.Delivery) -> None:
         with message.transaction() as connection:
             _write_effect(connection, run, copy)
             if route == POLL and message.body != LAST_POLL:
-                cursor = LAST_POLL if inherited().should_stop(POLL) else str(int(message.body) + 1)
+                cursor = LAST_POLL if inherited().is_raised(STOP_POLLING) else str(int(message.body) + 1)
                 message.reschedule(_POLL_INTERVAL, cursor)
 
 

@@ -62,7 +62,7 @@ def installed(setting: Setting, url: str) -> Iterator[Installation]:
         had_queue = sa.inspect(engine).has_table(queue_tables.version.name)
         queue = stack.enter_context(mq.connect(url, migrate=not had_queue))  # an upgrade is not ours to make
         if not had_queue:
-            stack.callback(_drop_queue_if_unused, engine)
+            stack.callback(_drop_queue_if_unused, queue, engine)
         _refuse_dead_letter_handlers(queue)
         stack.callback(tables(setting.name).metadata.drop_all, engine)
         tables(setting.name).metadata.create_all(engine)
@@ -119,10 +119,7 @@ def _remove(setting: Setting, queue: mq.SqlMessageQueue, engine: sa.Engine) -> N
                 connection.execute(deletion, [{"doomed": value} for value in values[start : start + _CHUNK]])
 
 
-def _drop_queue_if_unused(engine: sa.Engine) -> None:
-    ours_alone = (queue_tables.version, queue_tables.compatibility, queue_tables.holders)
-    with engine.connect() as connection:
-        others = (table for table in queue_tables.metadata.tables.values() if table not in ours_alone)
-        is_used = any(connection.execute(table.select().limit(1)).first() for table in others)
-    if not is_used:
+def _drop_queue_if_unused(queue: mq.SqlMessageQueue, engine: sa.Engine) -> None:
+    """The run made the queue's tables, but someone may have begun to use them since."""
+    if not (queue.stats() or queue.schedules() or queue.controls() or queue.managers()):
         queue_tables.metadata.drop_all(engine)

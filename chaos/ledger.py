@@ -14,9 +14,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import psutil
+
 from chaos.setting import NEWS, SUBSCRIBERS, inherited
 
-SUFFIX = ".ledger"
+_SUFFIX = ".ledger"
 
 Conduct = Literal["plain", "effect", "flaky", "poison", "rejected"]
 
@@ -84,7 +86,7 @@ class Writer:
 
     def __init__(self) -> None:
         self.name = secrets.token_hex(5)
-        path = inherited().path(f"{inherited().actor}.{os.getpid()}.{self.name}{SUFFIX}")
+        path = inherited().path(f"{inherited().actor}.{os.getpid()}.{self.name}{_SUFFIX}")
         self._file = path.open("ab", buffering=0)
 
     def write(self, event: str, id: str, **details: object) -> None:
@@ -110,23 +112,34 @@ class Ledger:
         """How many messages the sends that returned have stored."""
         self.busy: dict[int, Send | Run] = {}
         """What each process is in the middle of, by its pid."""
-        self.working: set[int] = set()
-        """The pids of all that have got as far as their first call."""
+        self.working: dict[int, str] = {}
+        """The actor of each process that has got as far as its first call, by its pid."""
         self._folder = folder
         self._offsets: dict[str, int] = {}
+        self._done_with: set[str] = set()
 
     def read(self) -> None:
-        for entry in os.scandir(self._folder):
-            offset = self._offsets.get(entry.name, 0)
-            if entry.name.endswith(SUFFIX) and entry.stat().st_size > offset:
-                with open(entry, "rb") as file:
-                    file.seek(offset)
-                    whole, newline, _unfinished = file.read().rpartition(b"\n")
-                self._offsets[entry.name] = offset + len(whole + newline)
-                actor, pid, *_ = entry.name.split(".")
-                self.working.add(int(pid))
-                for line in whole.splitlines():
-                    self._apply(actor, int(pid), *json.loads(line))
+        for name in set(os.listdir(self._folder)) - self._done_with:
+            if name.endswith(_SUFFIX):
+                self._read_on(name)
+            else:
+                self._done_with.add(name)
+
+    def _read_on(self, name: str) -> None:
+        actor, number, *_ = name.split(".")
+        pid, offset = int(number), self._offsets.get(name, 0)
+        has_ended = not psutil.pid_exists(pid)
+        with open(self._folder / name, "rb") as file:
+            file.seek(offset)
+            whole, newline, _unfinished = file.read().rpartition(b"\n")
+        self._offsets[name] = offset + len(whole + newline)
+        self.working[pid] = actor
+        for line in whole.splitlines():
+            self._apply(actor, pid, *json.loads(line))
+        if has_ended:  # its pid may be given to another
+            self._done_with.add(name)
+            self.busy.pop(pid, None)
+            del self.working[pid]
 
     def _apply(self, actor: str, pid: int, event: str, id: str, at: float, details: dict[str, Any]) -> None:
         match event:

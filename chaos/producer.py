@@ -14,12 +14,12 @@ from sqlalchemy.exc import InterfaceError, OperationalError
 import mq
 from chaos.application import engine_for, tables
 from chaos.ledger import Send, writer
-from chaos.setting import KEYED, LIMITED, NEWS, POLL, WORK, inherited
+from chaos.setting import EASE_OFF, KEYED, LIMITED, NEWS, POLL, STOP_SENDING, WORK, inherited
 from mq.draft import SendOptions
 
 _ROUTE_WEIGHTS = {WORK: 62, NEWS: 26, LIMITED: 6, KEYED: 6}
 _KEY_LIFE = 0.5
-_PAUSE_WHILE_AWAY = 0.1
+_PAUSE = 0.1
 
 
 class Producer:
@@ -33,9 +33,12 @@ class Producer:
     def run(self) -> None:
         due = time.monotonic()
         for number in itertools.count():
-            if self._setting.should_stop(self._setting.actor):
+            if self._setting.is_raised(STOP_SENDING):
                 return
             send = self._choose(f"{writer().name}-{number}")
+            if self._setting.is_raised(EASE_OFF):
+                send.count = min(send.count, 2)
+                time.sleep(_PAUSE)
             self._attempt(send)
             due = max(due, time.monotonic() - 1) + len(send.copies) / self._setting.rate
             time.sleep(max(0, due - time.monotonic()))
@@ -65,7 +68,7 @@ class Producer:
                 self._send(send, None)
                 outcome = "committed"
         except (mq.Unavailable, OperationalError, InterfaceError):
-            time.sleep(_PAUSE_WHILE_AWAY)
+            time.sleep(_PAUSE)
         writer().write("sent", send.id, outcome=outcome)
 
     def _send_in_transaction(self, send: Send) -> str:
@@ -100,7 +103,7 @@ def _boot(url: str) -> mq.SqlMessageQueue:
             queue = mq.connect(url, migrate=False)
             queue.send(inherited().channel(POLL), "0", unique=POLL)
             return queue
-        time.sleep(_PAUSE_WHILE_AWAY)
+        time.sleep(_PAUSE)
 
 
 def main(life: str) -> None:

@@ -17,6 +17,9 @@ ATTEMPTS = 4
 BEAT_INTERVAL = 0.25
 LAST_POLL = "last"
 
+EASE_OFF, STOP_SENDING, STOP_POLLING = "ease-off", "stop-sending", "stop-polling"
+"""Flags: files by which the run tells its processes something."""
+
 _VARIABLE = "CBMQ_CHAOS"
 
 
@@ -44,11 +47,14 @@ class Setting:
     def path(self, name: str) -> Path:
         return Path(self.folder, name)
 
-    def ask_to_stop(self, who: str) -> None:
-        self.path(f"stop-{who}").touch()
+    def set_flag(self, flag: str, raised: bool = True) -> None:
+        if raised:
+            self.path(flag).touch()
+        else:
+            self.path(flag).unlink(missing_ok=True)
 
-    def should_stop(self, who: str) -> bool:
-        return self.path(f"stop-{who}").exists()
+    def is_raised(self, flag: str) -> bool:
+        return self.path(flag).exists()
 
     def as_environment(self) -> dict[str, str]:
         return {_VARIABLE: json.dumps(asdict(self))}

@@ -60,8 +60,8 @@ def _try(request: Request, setting: Setting, url: str, server: Server | None) ->
         installation = stack.enter_context(installed(setting, url))
         full_url = installation.engine.url
         url = full_url.render_as_string(hide_password=False)  # a file's path is now absolute
-        broken = f", with {request.sabotage} broken on purpose" if request.sabotage else ""
-        print_line(f"Chaos on {installation.queue.location}, seed {request.seed}{broken}")
+        broken = f" and {request.sabotage} broken on purpose" if request.sabotage else ""
+        print_line(f"Chaos on {installation.queue.location}, as {setting.name}, with seed {request.seed}{broken}")
         proxied = _can_proxy(full_url)
         if not proxied and full_url.get_backend_name() != "sqlite":
             remark("No connection will be cut: this URL cannot be reached through a proxy on the loopback address")

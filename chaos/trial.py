@@ -15,10 +15,12 @@ from chaos.installation import Installation
 from chaos.ledger import Copy, Ledger
 from chaos.plan import Fault
 from chaos.servers import Server
-from chaos.setting import BEATS, POLL
+from chaos.setting import BEATS, EASE_OFF, POLL, STOP_POLLING, STOP_SENDING
 
 _PATIENCE = 60.0
-_BEFORE_THE_LAST_FAULT = 0.9
+_SURELY_RUN = 0.94
+"""The share of the messages that have no expiry."""
+_BACKLOG_SECONDS = 4
 
 _KEEPS_GOING = "the work never stood still, and no waiting or running row is left"
 _PROCESSES = "no process ended unless it was told to, and none is left"
@@ -53,8 +55,8 @@ class Trial:
     def run(self, messages: int, faults: list[Fault]) -> Findings:
         with ExitStack() as stack:
             for actor in self._actors:
-                actor.start()
                 stack.callback(actor.end)
+                actor.start()
             self._evidence.first_beat = self._installation.start_schedule()
             try:
                 self._deal(messages, faults)
@@ -72,9 +74,9 @@ class Trial:
         """The faults are spread over the handling of the messages, so that each meets work however slow the host."""
         ledger = self._ledger
         for number, fault in enumerate(faults, 1):
-            share = max(_BEFORE_THE_LAST_FAULT * messages * number / len(faults), len(ledger.runs_of) + 1)
+            share = max(_SURELY_RUN * messages * number / len(faults), len(ledger.runs_of) + 1)
             self._wait_for("messages to be handled", partial(self._has_handled, share), self._producers_messages_run)
-            self._wait_for(f"a chance to {fault.kind}", partial(self._dealer.try_to_deal, fault), pause=0.003)
+            self._wait_for(f"a chance to {fault.kind}", partial(self._dealer.try_to_deal, fault), pause=0.005)
             self._on_fault()
         self._wait_for("the last stall to end", lambda: not self._dealer.is_stalling)
         self._wait_for("messages to be sent", lambda: ledger.committed >= messages, lambda: ledger.committed)
@@ -87,11 +89,11 @@ class Trial:
 
     def _drain(self) -> None:
         producers = [actor for actor in self._actors if not actor.is_manager]
-        self._retire(producers, lambda actor: self._setting.ask_to_stop(actor.name))
+        self._retire(producers, lambda _: self._setting.set_flag(STOP_SENDING))
         beats = self._ledger.first_runs[BEATS]
         self._wait_for("the schedule to beat again", lambda: self._ledger.first_runs[BEATS] > beats)
         self._evidence.schedule_ended = self._installation.stop_schedule()
-        self._setting.ask_to_stop(POLL)
+        self._setting.set_flag(STOP_POLLING)
         live_rows = self._installation.live_rows
         try:
             self._wait_for("the queue to drain", lambda: not live_rows(), lambda: len(self._ledger.runs_of), pause=0.2)
@@ -144,6 +146,9 @@ class Trial:
     def _tend(self) -> None:
         self._ledger.read()
         self._dealer.tend()
+        # On a slow host, the producers would pile up a backlog that is left to drain in peace.
+        backlog = _SURELY_RUN * self._ledger.committed - len(self._ledger.runs_of)
+        self._setting.set_flag(EASE_OFF, backlog > _BACKLOG_SECONDS * self._setting.rate)
         for actor in self._on_duty:
             if actor.exit_code is not None:
                 if not actor.could_not_start:

@@ -1,0 +1,245 @@
+"""`make chaos`: short runs pass, a broken queue fails, and each check catches what it is for."""
+
+import re
+import signal
+import sys
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+
+import mq
+from chaos import checks, plan
+from chaos.evidence import Evidence
+from chaos.faults import Stall
+from chaos.ledger import Copy, Ledger, Run, Send
+from chaos.setting import BEAT_INTERVAL, BEATS, KEYED, LAST_POLL, LEASE, LIMITED, NEWS, POLL, ROUTES, WORK
+from mq.sql import tables
+from tests.support.waiting import wait_until
+
+CHAOS = (sys.executable, "-m", "chaos")
+
+
+@pytest.fixture
+def user(bare_project):
+    bare_project.env["PYTHONPATH"] = str(Path(__file__).parent.parent)
+    return bare_project
+
+
+def figure(output, name):
+    return int(re.search(rf"^{name} +(\d+)", output, re.MULTILINE)[1])
+
+
+def contents(engine):
+    """Every table's name, and the rows of those that only a change of the user's should change."""
+    lasting = (tables.messages, tables.subscriptions, tables.schedules, tables.totals, tables.controls)
+    with engine.connect() as connection:
+        return sorted(sa.inspect(engine).get_table_names()), [set(connection.execute(t.select())) for t in lasting]
+
+
+@pytest.mark.timeout(400)
+@pytest.mark.parametrize(("database", "faults"), [("sqlite", 5), ("postgresql", 9), ("mariadb", 9)])
+def test_a_short_run_with_every_kind_of_fault_passes(user, database, faults):
+    options = ("--database", database, "--messages", 1500, "--faults", faults, "--seed", 1)
+    done = user.run(*CHAOS, *options, expect=None, timeout=380)
+    if "is not on PATH" in done.stderr:
+        pytest.skip(done.stderr)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert len(re.findall(r"^[a-z ]+ 1 +[01]$", done.stdout, re.MULTILINE)) == faults
+    assert all(f"ok      {promise}" in done.stdout for promise in checks.CHECKS)
+    assert figure(done.stdout, "messages committed") >= 1500
+    for name in ("redeliveries after a fault", "sends rolled back", "transactional effects", "triggered messages"):
+        assert figure(done.stdout, name) > 0
+    assert not user.processes()
+
+
+@pytest.mark.parametrize(("broken", "evidence"), [("fencing", "2 effect(s)"), ("recovery", "0 effect(s)")])
+def test_the_check_fails_when_the_queue_is_broken(user, folder, broken, evidence):
+    user.env["TMPDIR"] = str(folder)
+    done = user.run(*CHAOS, "--database", "sqlite", "--messages", 200, "--faults", 3, "--break", broken, expect=1)
+    assert "FAILED  every effect exists exactly once" in done.stdout
+    assert evidence in done.stdout
+    assert list(Path(re.search(r"the logs are in (.+)", done.stderr)[1]).glob("*.ledger"))
+
+
+def test_a_run_on_a_database_in_use_leaves_it_as_it_was(user, kind, url, queue, engine):
+    user.write("shop.py", "def ship(message): pass")
+    queue.subscribe("idle", "shop.ship")
+    queue.subscribe("orders", "shop.ship")
+    queue.send("orders", "for no manager of the run")
+    queue.send("spoilt", "a dead letter")
+    queue.reject_all("spoilt")
+    queue.schedule("yearly", "idle", every="365d")
+    before = contents(engine)
+    theirs = user.manager("--url", url, "--channel", "idle")
+    if kind == "postgresql" and not sa.make_url(url).password:  # a server that trusts takes any
+        url = sa.make_url(url).set(password="hunter2").render_as_string(hide_password=False)
+
+    done = user.run(*CHAOS, "--url", url, "--messages", 200, "--faults", 2)
+
+    assert contents(engine) == before
+    assert [manager.pid for manager in queue.managers()] == [theirs.pid]
+    assert "hunter2" not in done.stdout + done.stderr
+
+
+@pytest.mark.databases("sqlite")
+def test_another_manager_cannot_take_the_runs_messages(user, url, queue):
+    theirs = user.manager("--url", url)
+    user.run(*CHAOS, "--url", url, "--messages", 200, "--faults", 1)
+    assert "cannot import chaos_" in theirs.output()
+
+
+def test_an_interrupted_run_leaves_nothing(user, folder, url, engine):
+    (folder / "temporary").mkdir()
+    user.env["TMPDIR"] = str(folder / "temporary")
+    chaos = user.start(*CHAOS, "--url", url)
+    wait_until(lambda: list(folder.glob("temporary/*/manager*.ledger")), timeout=60, explain=chaos.output)
+    chaos.send_signal(signal.SIGTERM)
+    assert chaos.wait(60) == 2, chaos.output()
+    assert sa.inspect(engine).get_table_names() == []
+    assert not list(folder.glob("temporary/*"))
+    assert not user.processes()
+
+
+@pytest.mark.databases("sqlite")
+def test_what_would_harm_a_users_database_is_refused(user, url, queue):
+    assert "throwaway" in user.run(*CHAOS, "--url", url, "--break", "fencing", expect=2).stderr
+    queue.subscribe(mq.INVALID, consumer="pager")
+    assert "pager is subscribed to cbInvalid" in user.run(*CHAOS, "--url", url, expect=2).stderr
+
+
+def test_a_seed_decides_the_faults_and_a_users_server_is_never_restarted():
+    def faults(seed):
+        return plan.plan_faults(200, seed, proxied=True, own_server=False, sabotage=None)
+
+    assert faults(1) == faults(1) != faults(2)
+    assert plan.RESTART_SERVER not in {fault.kind for fault in faults(1)}
+
+
+def test_a_record_is_read_only_once_it_is_whole(folder):
+    ledger, file = Ledger(folder), folder / "producer-a.1.x.ledger"
+    file.write_text('["send", "s", 1, {"route": "news"}]\n["sent", "s", 2, {"outcome": "commi')
+    ledger.read()
+    assert ledger.sends["s"].outcome is None
+    with file.open("a") as more:
+        more.write('tted"}]\n')
+    ledger.read()
+    assert ledger.committed == 2
+
+
+class History(Evidence):
+    """Evidence that is made up, and at first faultless."""
+
+    def __init__(self):
+        super().__init__(Ledger(Path()))
+        self._numbers = count()
+        self.run(Copy(POLL, "0"), 1, lane=POLL)
+        self.run(Copy(POLL, LAST_POLL), 2, lane=POLL)
+
+    def send(self, route=WORK, outcome="committed", conduct="plain", **details):
+        """Returns its first copy."""
+        sends = (Send(f"s{number}", 10, route, outcome=outcome, **details) for number in self._numbers)
+        send = next(each for each in sends if each.copies[0].conduct == conduct)
+        self.ledger.sends[send.id] = send
+        return send.copies[0]
+
+    def run(self, copy, began=11, *, lasts=0.5, effect=None, pid=1, outcome="done", **details):
+        run = Run(f"r{next(self._numbers)}", "manager-a", pid, began, copy, outcome=outcome, **details)
+        run.ended = began + lasts if outcome else None
+        self.ledger.runs[run.id] = run
+        self.ledger.runs_of[copy].append(run)
+        if "lane" in details if effect is None else effect:
+            self.effects[run.id] = copy
+        return run
+
+    def bury(self, copy, reason):
+        self.dead[copy] = mq.Message(1, mq.INVALID, reason=reason, attempt=1)
+
+    def beat(self, *moments):
+        for moment in moments:
+            self.run(Copy(BEATS, str(moment)), lane=BEATS, sent_at=moment * BEAT_INTERVAL)
+
+    def overlap(self, stall=None, *, refused=True):
+        """A run that lasts three leases, and another that begins after two."""
+        self.run(Copy(LIMITED, "a"), 10, lasts=3 * LEASE, lane=LIMITED, effect=not refused)
+        self.run(Copy(LIMITED, "a"), 10 + 2 * LEASE, lane=LIMITED, pid=2)
+        self.stalls += [stall] if stall else []
+
+
+FROZEN = Stall("manager-a", 1, 10.01, 10 + 3 * LEASE)
+
+
+def overlap_before_a_kill(history):
+    history.killed_at[history.run(Copy(KEYED, "1"), 10, lane="k", outcome=None).id] = 12
+    history.run(Copy(KEYED, "2"), 11, lane="k")
+
+
+@pytest.mark.parametrize(
+    ("check", "events"),
+    [
+        (checks.nothing_is_lost, lambda h: h.send()),
+        (checks.nothing_is_lost, lambda h: h.run(h.send(), outcome=None)),
+        (checks.nothing_is_lost, lambda h: h.run(h.send(NEWS))),
+        (checks.nothing_is_lost, lambda h: h.run(h.send(outcome=None, count=2))),
+        (checks.nothing_is_lost, lambda h: (h.send(outcome=None, joined=True), h.joined_sends.update(h.ledger.sends))),
+        (checks.nothing_is_invented, lambda h: h.run(h.send(outcome="rolled back"))),
+        (checks.nothing_is_invented, lambda h: h.bury(h.send(outcome=None, joined=True), "expired")),
+        (
+            checks.nothing_is_invented,
+            lambda h: (h.send(KEYED, "rolled back", key="k"), h.run(Copy(KEYED, "1"), lane="k")),
+        ),
+        (checks.dead_letters_have_a_cause, lambda h: h.bury(h.send(), "expired")),
+        (checks.nothing_runs_early, lambda h: h.run(h.send(delay=2), 11)),
+        (checks.effects_happen_once, lambda h: h.run(h.send(conduct="effect"))),
+        (checks.effects_happen_once, lambda h: [h.run(copy, effect=True) for copy in [h.send(conduct="effect")] * 2]),
+        (
+            checks.effects_happen_once,
+            lambda h: h.run(h.send(conduct="flaky"), effect=True, outcome="failed on purpose"),
+        ),
+        (
+            checks.triggers_are_followed_by_a_run,
+            lambda h: (h.send(KEYED, key="k", committing=12), h.run(Copy(KEYED, "1"), 11, lasts=5, lane="k")),
+        ),
+        (checks.beats_are_sent_once, lambda h: h.beat(0.1, 1.1, 1.2, 2.1)),
+        (checks.beats_are_sent_once, lambda h: h.beat(0.1, 9.1, 9.2, 9.3)),
+        (checks.the_polling_job_never_breaks, lambda h: h.run(Copy(POLL, "2"), lane=POLL)),
+        (checks.the_polling_job_never_breaks, lambda h: h.effects.popitem()),
+        (checks.exclusive_runs_take_turns, lambda h: h.overlap()),
+        (checks.exclusive_runs_take_turns, lambda h: h.overlap(FROZEN, refused=False)),
+        (checks.exclusive_runs_take_turns, lambda h: h.overlap(replace(FROZEN, pid=3))),
+        (checks.exclusive_runs_take_turns, lambda h: h.overlap(replace(FROZEN, began=10 + 1.9 * LEASE))),
+        (checks.exclusive_runs_take_turns, lambda h: h.overlap(replace(FROZEN, began=1, ended=4))),
+        (checks.exclusive_runs_take_turns, overlap_before_a_kill),
+    ],
+)
+def test_a_check_catches_its_violation(check, events):
+    assert not list(check(History()))
+    events(history := History())
+    assert list(check(history))
+
+
+@pytest.mark.parametrize(
+    ("check", "events"),
+    [
+        (checks.nothing_is_lost, lambda h: h.send(outcome=None, count=2)),
+        (checks.nothing_is_lost, lambda h: h.run(h.send(conduct="effect"), outcome=None, effect=True)),
+        (checks.dead_letters_have_a_cause, lambda h: h.bury(h.send(expires=1), "expired")),
+        (checks.beats_are_sent_once, lambda h: h.beat(0.1, 9.1, 9.2, 10.1)),
+        (checks.exclusive_runs_take_turns, lambda h: h.overlap(FROZEN)),
+    ],
+)
+def test_a_check_allows_what_a_fault_explains(check, events):
+    events(history := History())
+    assert not list(check(history))
+
+
+@pytest.mark.parametrize("wrong", ["sent_total", "completed_total", "invalid", "waiting", "running"])
+def test_stats_that_are_one_out_are_caught(wrong):
+    history = History()
+    history.stats = {route: mq.ChannelStats(route) for route in ROUTES}
+    history.stats[POLL] = right = mq.ChannelStats(POLL, sent_total=2, completed_total=2)
+    assert not list(checks.stats_agree(history))
+    history.stats[POLL] = replace(right, **{wrong: getattr(right, wrong) + 1})
+    assert list(checks.stats_agree(history))
