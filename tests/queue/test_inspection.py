@@ -138,3 +138,11 @@ def test_repairs_reach_past_one_chunk(queue):
     assert queue.replay(channel="orders").replayed == ids
     assert queue.purge("orders", contains="a", consumer="") == 2100
     assert drain(queue, "orders", "depot") == ["spared"]
+
+
+def test_a_message_rejected_after_get_has_not_been_completed(queue):
+    queue.send("orders")
+    queue.reject(queue.get("orders"))
+    queue.replay()
+    queue.get("orders")
+    assert queue.stats() == [mq.ChannelStats("orders", sent_total=1, completed_total=1)]

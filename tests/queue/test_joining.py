@@ -149,9 +149,7 @@ def test_an_open_transaction_holds_up_no_worker_and_no_sender(queue, kind, engin
         for name in ("a key that has run", "new", "running", "stored next to it"):
             queue.send("sync", **{key: name}, connection=connection)
 
-        if (kind, key) == ("mysql", "unique"):  # there, other keys may have to wait: InnoDB locks their gap
-            running.ack()
-        else:
+        if (kind, key) != ("mysql", "unique"):  # there, InnoDB's check for a duplicate locks the next key too
             running.reschedule(0)
             queue.send("sync", unique="another key")
             queue.trigger("sync", "a third key")

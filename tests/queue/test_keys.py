@@ -200,3 +200,22 @@ def test_racing_triggers_and_workers_never_overlap_and_miss_nothing(queue):
         worker.result(60)
     assert seen[-1] == 120
     assert not queue.is_waiting(mq.INVALID)
+
+
+def test_a_published_trigger_merges_for_each_subscriber_apart(queue):
+    for consumer in "ab":
+        queue.subscribe("sync", consumer=consumer)
+    queue.send("sync", "first", coalesce="", share="PS")
+    running = queue.receive("sync", "a")
+    queue.send("sync", "second", coalesce="", share="PS")
+    assert (drain(queue, "sync", "a"), drain(queue, "sync", "b")) == ([], ["second"])
+    running.ack()
+    assert drain(queue, "sync", "a") == ["second"]
+
+
+def test_a_trigger_starts_a_unique_poller_early_and_makes_no_second_one(queue):
+    queue.send("poll", unique="key", deliver_after="1h")
+    queue.trigger("poll", "key")
+    assert queue.send("poll", unique="key") == []
+    queue.receive("poll").reschedule("1h")
+    assert [(each.key, each.state) for each in queue.peek()] == [("key", "deferred")]

@@ -173,9 +173,7 @@ class Machine(RuleBasedStateMachine):
         elif how == "fail":
             self.charge(held)
             held.due, held.retrying = self.now, True
-            self.queue.replay(
-                [] if held.dead else held.id, state="deferred"
-            )  # the delay has jitter, which no model can know
+            self.queue.replay(held.id, state="deferred")  # the delay has jitter, which no model can know
         else:
             self.complete(held)
         if how == "reschedule":

@@ -81,4 +81,5 @@ def test_work_reads_few_rows_whatever_else_is_stored(blank_url, shop, route):
         wait_until(lambda: not connection.exec_driver_sql(OTHERS).all())  # a backend reports as it ends
         reads = {name: (scans, rows) for name, scans, rows in connection.exec_driver_sql(READS)}
     assert all(scans for name, (scans, _) in reads.items() if name != "the whole table"), reads
-    assert sum(rows for _, rows in reads.values()) < CROWD, str(reads)
+    # A bad plan would read a crowd in each of the three rounds.
+    assert sum(rows for _, rows in reads.values()) < 3 * CROWD, str(reads)

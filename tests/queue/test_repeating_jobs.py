@@ -120,3 +120,12 @@ def test_a_repeating_job_can_still_be_rejected(queue):
     queue.receive("poll").reject("the account is closed")
     assert queue.is_waiting(mq.INVALID)
     assert queue.send("poll", unique="poll")
+
+
+@sqlite_only
+def test_its_key_is_still_its_own_while_it_handles_another_message(queue):
+    queue.send("poll", "first", unique="poll")
+    queue.send("inbox")
+    with queue.receive("poll"), queue.receive("inbox"):
+        queue.send("poll", "next", unique="poll")
+    assert drain(queue, "poll") == ["next"]

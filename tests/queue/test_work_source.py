@@ -1,5 +1,7 @@
 """The protocol that a task manager runs on."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 import mq
@@ -223,3 +225,13 @@ def test_maintenance_expires_in_bounded_steps(queue, source, pass_time):
     assert [source.maintain() for _ in range(3)] == [True, False, False]
     assert len(claimed(source, mourner, enlisted(source), 2000)) == 1500
     assert drain(queue, "orders") == []
+
+
+def test_a_manager_and_its_workers_show_from_announcing_to_withdrawing(queue, source):
+    worker = mq.WorkerStatus("first", "host", 8, threads=1, problems={"shop.ship": "cannot import 📦"})
+    manager = mq.ManagerStatus("first", "host", 7, "/srv/shop", datetime.now(UTC), "running", workers=[worker])
+    for _ in range(2):
+        source.announce(manager)
+    assert (queue.managers(), queue.workers()) == ([manager], [worker])
+    source.withdraw("first")
+    assert queue.workers() == []
