@@ -1,0 +1,25 @@
+import pytest
+
+from chaos.proxy import Proxy
+from tests.faults.scene import Scene
+from tests.support.databases import engine_for
+
+
+@pytest.fixture
+def scene(queue, project, url):
+    engine = engine_for(url, pool_pre_ping=True)  # its server may restart
+    yield Scene(project, queue, engine)
+    engine.dispose()
+
+
+@pytest.fixture
+def proxy(url):
+    """A way to the test's database that can fail. The test's own `queue` does not use it."""
+    with Proxy(url) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def little_patience(monkeypatch):
+    """Queues opened from here on give up on a lock or an answer after two seconds, and not twenty."""
+    monkeypatch.setattr("mq.sql.database.PATIENCE", 2)

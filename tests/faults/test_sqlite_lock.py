@@ -1,0 +1,51 @@
+"""Another program holds SQLite's write lock."""
+
+import sqlite3
+import time
+from contextlib import closing, contextmanager
+
+import pytest
+
+import mq
+from tests.faults.scene import LEASE
+
+pytestmark = pytest.mark.databases("sqlite")
+
+
+@contextmanager
+def write_lock(queue):
+    with closing(sqlite3.connect(queue.location, timeout=30)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        yield
+
+
+def test_managers_wait_and_go_on_and_keep_their_messages(scene):
+    scene.give("gated", "finishes meanwhile", "held")
+    holder = scene.manager("--threads", 2, "--lease", LEASE)
+    scene.wait_for("start", 2)
+    other = scene.manager("--lease", LEASE)
+
+    with write_lock(scene.queue):
+        scene.open_gate("finishes meanwhile")
+        time.sleep(LEASE * 1.5)
+
+    scene.until(lambda: len(scene.queue.managers()) == 2)
+    scene.give("quick", "afterwards")
+    scene.open_gate()
+    scene.wait_until_done("gated", "quick")
+    assert scene.runs() == [("afterwards", 1), ("finishes meanwhile", 1), ("held", 1)]
+    for manager in (holder, other):
+        assert manager.output().count("waiting for the database") == 1, manager.output()
+
+
+def test_a_sender_gets_a_clear_error_and_readers_still_look(url, little_patience):
+    with mq.connect(url) as queue:
+        queue.send("jobs", "before")
+
+        with write_lock(queue):
+            with pytest.raises(mq.Unavailable, match=r"another transaction keeps .*queue\.db locked"):
+                queue.send("jobs", "refused")
+            assert queue.is_waiting("jobs")
+
+        queue.send("jobs", "after")
+        assert [message.body for message in queue.peek()] == ["before", "after"]
