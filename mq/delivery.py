@@ -97,7 +97,7 @@ class Delivery(Message):
     def __enter__(self) -> Self:
         self._block = ExitStack()
         self._block.enter_context(kept_alive(self._lease.source, self._lease.holder))
-        self._block.callback(in_hand.reset, in_hand.set([self]))
+        self._block.callback(in_hand.reset, in_hand.set([self, *in_hand.get()]))
         return self
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
@@ -155,6 +155,12 @@ def key_of(delivery: Delivery) -> str | None:
 
 def is_settled(delivery: Delivery) -> bool:
     return delivery._outcome is not None
+
+
+def rejection_of(delivery: Delivery) -> str | None:
+    """The reason, if it was rejected."""
+    outcome = delivery._outcome
+    return outcome.reason if outcome and outcome.verdict is Verdict.REJECT else None
 
 
 def leave_in_doubt(delivery: Delivery) -> None:

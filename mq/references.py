@@ -61,9 +61,13 @@ def check_handler(reference: str, folder: Path, *, must_import: bool) -> None:
             raise
         return
     if _needs_instance(reference, owner, handler):
-        _check_call(owner, 0, f"{owner.__name__} is built with no arguments: give its parameters defaults")
+        check_buildable(owner)
         handler = handler.__get__(object())
     check_shape(reference, handler)
+
+
+def check_buildable(owner: type) -> None:
+    _check_call(owner, 0, f"{owner.__name__} is built with no arguments: give its parameters defaults")
 
 
 def check_shape(reference: str, handler: object) -> None:
@@ -149,8 +153,16 @@ def _walk(reference: str, folder: Path) -> list[Any]:
             found.append(getattr(found[-1], name))
     except (Exception, SystemExit) as error:
         cause = display.headline(error)
-        raise HandlerError(f"cannot import {reference} from {folder}: {cause}") from error
+        raise HandlerError(f"cannot import {reference} from {folder}: {cause}") from _from_users_code(error)
     return found
+
+
+def _from_users_code(error: BaseException) -> BaseException:
+    """The error, without the frames of the import machinery that led to it."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith((__name__, "importlib")):
+        frames = frames.tb_next
+    return error.with_traceback(frames)
 
 
 def _import_dotted(name: str) -> Any:

@@ -51,6 +51,7 @@ class Child:
             ours.pop_all()
         self.pid = self._process.pid
         arm(self._lifeline, self.pid)
+        self._killed = False
         self._started = time.monotonic()
         self._relay = threading.Thread(target=relay, args=(output, marker, role, self.pid), daemon=True)
         self._relay.start()
@@ -71,6 +72,7 @@ class Child:
 
     def kill(self) -> None:
         """End it now, and all that it started, even what has left its process group."""
+        self._killed = True
         descendants = []
         if self.exit_code is None:
             with suppress(psutil.Error):
@@ -83,6 +85,7 @@ class Child:
 
     def bury(self) -> str:
         """Clean up after it has ended, and say how that was."""
+        was_ours = self._killed
         self.kill()
         code = self._process.wait()
         os.close(self._lifeline)
@@ -90,4 +93,6 @@ class Child:
         if code >= 0:
             return f"exited with code {code}"
         name = signal.Signals(-code).name if -code in signal.Signals.__members__.values() else f"signal {-code}"
-        return f"was killed by {name}" + (" (perhaps for lack of memory)" if -code == signal.SIGKILL else "")
+        return f"was killed by {name}" + (
+            " (perhaps for lack of memory)" if -code == signal.SIGKILL and not was_ours else ""
+        )

@@ -19,6 +19,7 @@ from taskmanager.options import Options
 log = logging.getLogger("taskmanager")
 
 _LONG_RUN = 60.0
+_SLOW_START = 15.0
 _BARRED_FOR = 30.0
 _SETTLED_IN = 5.0
 
@@ -29,6 +30,7 @@ class Member:
     holder: Holder
     overdue: Run | None = None
     dismissed: bool = False
+    reported_slow_start: bool = False
     next_warning: dict[Run, float] = field(default_factory=dict)
 
 
@@ -54,6 +56,7 @@ class Crew:
         for member in self._members[:]:
             if member.child.exit_code is None:
                 self._watch_runs(member)
+                self._watch_start(member)
             else:
                 self._members.remove(member)
                 self._ended_ready += member.child.board.ready
@@ -104,6 +107,15 @@ class Crew:
             elif run.seconds > member.next_warning[run]:
                 member.next_warning[run] = 2 * run.seconds
                 _log_run(logging.WARNING, member.child, run, f"has been running for {times.describe(run.seconds)}")
+
+    def _watch_start(self, member: Member) -> None:
+        child = member.child
+        is_slow = not child.board.ready and child.age > _SLOW_START and not member.reported_slow_start
+        if is_slow and (importing := child.board.note().get("importing")):
+            member.reported_slow_start = True
+            log.warning(
+                "worker %d is still importing %s: does its module run or wait at the top?", child.pid, importing
+            )
 
     def _recover(self, member: Member) -> None:
         child = member.child

@@ -40,7 +40,10 @@ def execute(
         return _after_error(subscription, messages, error), error
     finally:
         in_hand.reset(token)
-    return list(map(delivery.outcome_of_return, messages)), None
+    outcomes = list(map(delivery.outcome_of_return, messages))
+    if None in outcomes:
+        _log_rejections(subscription, messages)
+    return outcomes, None
 
 
 def finish(result: object) -> None:
@@ -84,6 +87,13 @@ def _event_loop(pid: int) -> "asyncio.AbstractEventLoop":
     loop = asyncio.new_event_loop()
     threading.Thread(target=run, name="async-handlers", daemon=True).start()
     return loop
+
+
+def _log_rejections(subscription: Subscription, messages: list[Delivery]) -> None:
+    for message in messages:
+        if (reason := delivery.rejection_of(message)) is not None:
+            details = subscription.handler, message.id, message.channel, reason or "no reason given"
+            log.warning("%s rejected message %d of channel %s: %s", *details, extra=about(message))
 
 
 def _after_error(subscription: Subscription, messages: list[Delivery], error: BaseException) -> list[Outcome | None]:

@@ -14,6 +14,7 @@ from mq.subscription import Subscription
 from mq.work import WorkSource
 from taskmanager.board import Board
 from taskmanager.execution import Handler
+from taskmanager.logs import staying_enabled
 from taskmanager.options import Options
 
 log = logging.getLogger("taskmanager")
@@ -55,21 +56,20 @@ class Handlers:
     def _load(self, name: str) -> None:
         self._write_note(importing=name)
         try:
-            self._loaded[name] = references.load_handler(name, Path(self._options.folder))
+            with staying_enabled(log):
+                self._loaded[name] = references.load_handler(name, Path(self._options.folder))
         except HandlerError as error:
             self._problems[name] = str(error)
             self._retry_at[name] = time.monotonic() + _RETRY
             if self._code_has_changed():
                 log.info("replacing this worker: %s may be in code that has changed since it started", name)
                 self._board.ask_to_stop()
-                return
-            news = {"topic": name, "state": str(error)}
-            log.error("%s. Its messages wait", error, exc_info=error.__cause__, extra=news)
+            else:
+                news = {"topic": name, "state": str(error)}
+                log.error("%s. Its messages wait", error, exc_info=error.__cause__, extra=news)
         else:
-            if self._problems.pop(name, None):
-                log.info("%s imports now", name, extra={"topic": name, "state": "imports"})
-        finally:
-            log.disabled = False  # as a module's own logging.config.dictConfig may have left it
+            self._problems.pop(name, None)
+            log.info("%s imports now", name, extra={"topic": name, "state": None})
 
     def _write_note(self, importing: str | None = None) -> None:
         self._board.write_note(subscriptions=self._names, problems=self._problems, importing=importing)

@@ -3,6 +3,8 @@
 import json
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from logging.handlers import RotatingFileHandler
 
@@ -25,11 +27,24 @@ def open_log(file: str | None, format: str) -> None:
     handler.setFormatter(JsonFormat() if format == "json" else TextFormat())
     handler.addFilter(OnlyNews())
     logging.basicConfig(handlers=[handler], level=logging.INFO, force=True)
+    logging.raiseExceptions = False  # a full disk or a closed pipe is no reason for a traceback on every line
     logging.getLogger("alembic").setLevel(logging.WARNING)
 
 
+@contextmanager
+def staying_enabled(logger: logging.Logger) -> Iterator[None]:
+    """For importing an application, whose `logging.config.dictConfig` disables the loggers that exist."""
+    try:
+        yield
+    finally:
+        logger.disabled = False
+
+
 class OnlyNews(logging.Filter):
-    """Every process meets the same outage or broken import. Only a topic's change of state is logged."""
+    """Every process meets the same outage or broken import. Only a topic's change of state is logged.
+
+    The state in which all is well, and in which each topic starts, is None.
+    """
 
     def __init__(self) -> None:
         super().__init__()

@@ -30,7 +30,7 @@ class Outage:
     def over(self) -> None:
         if self._pause:
             self._pause = 0.0
-            log.info("the database is back", extra={"topic": "database", "state": "back"})
+            log.info("the database is back", extra={"topic": "database", "state": None})
 
 
 def persist(call: Callable[[], Result], despite: type[DatabaseError] = DatabaseError) -> Result:

@@ -1,5 +1,6 @@
 """A service's process: build the object, call `run()`, and call `stop()` when it is time."""
 
+import inspect
 import logging
 import threading
 import time
@@ -10,6 +11,7 @@ from mq import display, references
 from mq.errors import HandlerError
 from taskmanager.board import Board
 from taskmanager.execution import finish
+from taskmanager.logs import staying_enabled
 
 log = logging.getLogger("taskmanager")
 
@@ -19,14 +21,16 @@ _TICK = 0.1
 def run_service(name: str, folder: Path, board: Board) -> int:
     """Returns the process's exit code."""
     try:
-        service_class = references.load(name, folder)
+        with staying_enabled(log):
+            service_class = references.load(name, folder)
         if not all(callable(getattr(service_class, method, None)) for method in ("run", "stop")):
             raise HandlerError(f"the service {name} must be a class with the methods run() and stop()")
+        if isinstance(service_class, type):
+            references.check_buildable(service_class)
     except HandlerError as error:
         log.error("%s", error, exc_info=error.__cause__)
         board.write_note(failure=str(error))
         return 1
-    log.disabled = False  # as its module's own logging.config.dictConfig may have left it
     board.set_ready()
     try:
         service = service_class() if isinstance(service_class, type) else service_class
@@ -58,5 +62,9 @@ def _stop_when_asked(name: str, service: Any, board: Board, returned: threading.
         time.sleep(_TICK)
     try:
         finish(service.stop())
+        if inspect.iscoroutinefunction(service.run):
+            import asyncio
+
+            finish(asyncio.sleep(0))  # wakes the loop, which cannot tell that this thread has set an event
     except BaseException:
         log.exception("stop() of service %s failed", name)

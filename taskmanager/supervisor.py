@@ -30,6 +30,8 @@ STOP, STOP_NOW, RELOAD = signal.SIGTERM, signal.SIGQUIT, signal.SIGHUP
 
 _TICK = 0.1
 _CLOSING_WAIT = 3.0
+# A launcher such as `timeout` passes on a signal that its group has already had. That is not a second one.
+_ECHO = 0.25
 
 
 def supervise(options: Options, on_ready: Callable[[], None] = lambda: None) -> None:
@@ -55,6 +57,7 @@ class Supervisor:
         self._posts = [ServicePost(name, options) for name in options.services]
         self._parts: list[Crew | ServicePost] = [self._crew, *self._posts]
         self._working = self._announced = self._stopping = False
+        self._stop_asked_at = -math.inf
         self._give_up_at = math.inf
 
     def run(self, signals: int) -> None:
@@ -96,10 +99,14 @@ class Supervisor:
 
     def _obey(self, number: int) -> None:
         name = signal.Signals(number).name
-        if number == STOP_NOW or (number in (STOP, signal.SIGINT) and self._stopping):
+        asks_to_stop = number in (STOP, signal.SIGINT)
+        if asks_to_stop and time.monotonic() < self._stop_asked_at + _ECHO:
+            return
+        if number == STOP_NOW or (asks_to_stop and self._stopping):
             log.warning("stopping now: %s", name)
             self._stop_now()
-        elif number in (STOP, signal.SIGINT):
+        elif asks_to_stop:
+            self._stop_asked_at = time.monotonic()
             self._stop(name)
         elif number == RELOAD and not self._stopping:
             log.info("reloading: new workers take over, and the old ones finish what they are running")

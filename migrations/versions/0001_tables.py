@@ -95,7 +95,13 @@ def upgrade() -> None:
     )
     _index("mq_subscription_identity", "mq_subscriptions", "channel consumer producer", unique=True)
 
-    table("mq_holders", _given_key("id", sa.BigInteger), _number("lease"), _number("expires_at"))
+    table(
+        "mq_holders",
+        _given_key("id", sa.BigInteger),
+        _number("lease"),
+        _number("single", kind=sa.SmallInteger),
+        _number("expires_at"),
+    )
     table(
         "mq_totals",
         name("channel", primary_key=True),

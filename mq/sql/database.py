@@ -11,7 +11,7 @@ from sqlalchemy.exc import DBAPIError
 
 from mq import display
 from mq.errors import DatabaseError, Error, SchemaError, Unavailable
-from mq.sql.dialects.base import Mode, Trouble
+from mq.sql.dialects.base import IDLE_IN_TRANSACTION, Mode, Trouble
 from mq.sql.engines import Target, open_engine
 from mq.sql.link import Link, OwnLink
 from mq.sql.pool import Pool
@@ -43,8 +43,12 @@ class Database:
         """Run a job in a transaction. It may be run again after a deadlock."""
         return self.run(Mode.WRITE, self.patience, job, *arguments)
 
+    def browse(self, job: Callable[[Link, *Arguments], Result], *arguments: *Arguments) -> Result:
+        """Run a job that reads by an index, but may have to read much of it."""
+        return self.run(Mode.SINGLE, _SURVEY_PATIENCE, job, *arguments)
+
     def survey(self, job: Callable[[Link, *Arguments], Result], *arguments: *Arguments) -> Result:
-        """Run a job that may have to read a whole table."""
+        """Run a job that reads a whole table."""
         return self.run(Mode.SURVEY, _SURVEY_PATIENCE, job, *arguments)
 
     def run(
@@ -85,6 +89,14 @@ class Database:
             self.note_outage()
         time.sleep(random.uniform(0.001, 0.005))
         return True
+
+    def fit_to(self, lease: float) -> None:
+        """Notice a silent connection, at both its ends, within a lease."""
+        self.patience = min(PATIENCE, max(lease * 2 / 3, 3))
+        idle_limit = min(IDLE_IN_TRANSACTION, max(int(lease / 3), 2))
+        if idle_limit != self.dialect.idle_limit:
+            self.dialect.idle_limit = idle_limit
+            self.pool.close()
 
     def note_outage(self) -> None:
         self._steady_since = math.inf

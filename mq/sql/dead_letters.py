@@ -9,7 +9,7 @@ from mq import checks, times
 from mq.draft import draft_like
 from mq.errors import BadInput
 from mq.message import INVALID, Message
-from mq.reports import Replayed
+from mq.reports import Replayed, StoredMessage
 from mq.sql import departures, keys, sending, visibility
 from mq.sql.dialects.base import Dialect
 from mq.sql.link import Link
@@ -112,7 +112,8 @@ def _restore(link: Link, message: Message, reason: str, *, keep_id: bool) -> Non
     if keep_id and 0 < message.id < new_id:  # never one that the database has yet to give out
         link.change(_renumbering(), [new_id], old_id=message.id)
         # Its leaving was counted, and now that it is stored again it would be counted twice.
-        departures.add_to_totals(link, draft.channel, completed=0, discarded=-1)
+        taken_by_get = not message.invalid and not isinstance(message, StoredMessage)
+        departures.add_to_totals(link, draft.channel, completed=-taken_by_get, discarded=taken_by_get - 1)
 
 
 @statement

@@ -27,7 +27,7 @@ class Held(NamedTuple):
 
 
 def enlist(link: Link, holder: Holder) -> None:
-    link.run(_enlist(), id=holder.id, lease=round(holder.lease * times.SECOND))
+    link.run(_enlist(), id=holder.id, lease=round(holder.lease * times.SECOND), single=int(holder.single))
 
 
 def renew(link: Link, ids: Collection[int]) -> None:
@@ -43,6 +43,10 @@ def fence(link: Link, holder: Holder) -> None:
 
 def holds(link: Link, holder: Holder, id: int) -> bool:
     return bool(link.rows(_holds(), id=id, holder=holder.id))
+
+
+def any_is_a_busy_worker(link: Link, candidates: Collection[Holder]) -> bool:
+    return any(not each.single and link.rows(_held_ids(), holder=each.id) for each in candidates)
 
 
 def give_back_others(link: Link, holder: Holder, known_ids: Collection[int]) -> None:
@@ -65,7 +69,9 @@ def take_back(link: Link, holder: Holder) -> int:
     if whole:
         settling.end_holder(link, holder.id)
     reason = f"its holder stopped renewing its {times.describe(holder.lease)} lease: it died, froze or was cut off"
-    return len(settling.settle(link, holder, _verdicts(link, held, None, reason, back_off=False)))
+    return len(
+        settling.settle(link, holder._replace(single=False), _verdicts(link, held, None, reason, back_off=False))
+    )
 
 
 def _lock_held(link: Link, holder: Holder, *, skip_locked: bool) -> tuple[list[Held], bool]:
@@ -99,7 +105,7 @@ def _charge(link: Link, held: Held, reason: str, back_off: bool) -> Outcome:
 @statement
 def _enlist(dialect: Dialect) -> Any:
     expiry = {"expires_at": dialect.now + number("lease")}
-    return dialect.upsert(holders, {"id": number("id"), "lease": number("lease"), **expiry}, ["id"], expiry)
+    return dialect.upsert(holders, {**{name: number(name) for name in Holder._fields}, **expiry}, ["id"], expiry)
 
 
 @statement

@@ -41,7 +41,7 @@ from mq.sql import (
     subscriptions,
     upkeep,
 )
-from mq.sql.database import PATIENCE, Database
+from mq.sql.database import Database
 from mq.sql.engines import Target
 from mq.sql.outbox import Outbox
 from mq.sql.source import SqlWorkSource
@@ -281,7 +281,7 @@ class SqlMessageQueue(MessageQueue):
         bounds = checks.integer("after", after, least=0), checks.integer("limit", limit, least=0)
         body_limit = checks.integer("body_limit", body_limit, least=0, most=checks.MAX_BODY)
         upkeep.catch_up(self._database)
-        return self._database.survey(selection.page, chosen, *bounds, body_limit)
+        return self._database.browse(selection.page, chosen, *bounds, body_limit)
 
     def addressees(self, channel: str, most: int = 5) -> list[str]:
         """The first few consumers, by name, that have messages addressed to them waiting on a channel."""
@@ -363,6 +363,5 @@ class SqlMessageQueue(MessageQueue):
     # For the task manager
 
     def work_source(self, *, lease: float = DEFAULT_LEASE, workers: int = 1) -> WorkSource:
-        # A connection that has gone silent must be noticed within a lease.
-        self._database.patience = min(PATIENCE, max(lease * 2 / 3, 3))
+        self._database.fit_to(lease)
         return SqlWorkSource(self._database, lease, workers)

@@ -81,7 +81,7 @@ def in_chunks(database: Database, selection: Selection, job: Callable[[Link, lis
         params = _params(link, selection)
         return link.column(_ids(tuple(params)), **params, after=after, last=last, limit=_CHUNK)
 
-    while last and selection.ids != [] and (ids := database.survey(find)):
+    while last and selection.ids != [] and (ids := database.browse(find)):
         yield database.transact(job, ids)
         after = ids[-1]
 

@@ -56,6 +56,7 @@ class SqlWorkSource:
         self._lookout = lookout.Lookout(database, workers)
         self._bookmarks: dict[int, Bookmark] = {}
         self._at_limit: set[str] = set()
+        self._started = time.monotonic()
         self._renewed_at: float | None = None
 
     def subscriptions(self) -> list[Subscription]:
@@ -123,7 +124,7 @@ class SqlWorkSource:
         lapsed, beats, expired, outdated, silent = database.execute(lambda link: link.rows(_chores())[0])
         if lapsed:
             self._check_renewals()
-            upkeep.reap(database)
+            upkeep.reap(database, watching=time.monotonic() - self._started > self._lease)
         if silent:
             database.execute(managers.forget_silent)
         more = [

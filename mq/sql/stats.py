@@ -49,7 +49,7 @@ def _counts(dialect: Dialect) -> Any:
         m.consumer,
         m.producer,
         case((m.state == constant(RUNNING), m.claimed_at), else_=m.deliver_at).label("since"),
-    ).where(m.channel != ANYONE)  # the migration's fence row is not a message
+    ).where(m.channel != "")  # leaves out MySQL's fence row; as a parameter, it has PostgreSQL plan afresh
     *group, since = each.subquery().c
     stored = select(*group, func.count(), dialect.now - func.min(since)).group_by(*group)
     gone: Iterable[Any] = (

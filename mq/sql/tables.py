@@ -119,6 +119,7 @@ holders = Table(
     metadata,
     Column("id", BigInteger, primary_key=True, autoincrement=False),
     Column("lease", BigInteger, nullable=False),
+    Column("single", SmallInteger, nullable=False),
     Column("expires_at", BigInteger, nullable=False),
 )
 

@@ -34,11 +34,19 @@ class SqlTransaction:
     def commit(self, outcome: Outcome) -> None:
         if self._broken:  # acking now would leave the message done and its writes undone
             raise BadInput("the block of message.transaction() ended its transaction: raise an error to roll back")
-        with self._database.explaining(), self._guarded():
+        # From here it locks the message, which a frozen or silent client must not do for good.
+        with self._database.explaining(), self._guarded(), self._database.dialect.idle_limited(self.connection):
             if not settling.settle(self._link, self._holder, [outcome]):
                 raise lease_lost(outcome.id)
             self._committing = True
             self.connection.commit()
+
+    def close(self) -> None:
+        with suppress(*self._database.errors):  # a rollback on a lost connection must not hide why it was lost
+            if not self.connection.closed and not self.connection.invalidated:
+                with self._guarded():
+                    self.connection.rollback()
+        self.connection.close()
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -68,8 +76,7 @@ def open_transaction(database: Database, holder: Holder, id: int) -> Iterator[Sq
     try:
         yield transaction
     finally:
-        with suppress(*database.errors):  # a rollback on a lost connection must not hide why it was lost
-            transaction.connection.close()
+        transaction.close()
 
 
 def _begin(database: Database, holder: Holder, id: int) -> SqlTransaction:

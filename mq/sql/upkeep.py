@@ -1,6 +1,7 @@
 """What time does to messages: promotion, expiry and lapsed leases. Readers and managers both attend to it."""
 
 import logging
+import time
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -20,6 +21,7 @@ m = messages.c
 log = logging.getLogger("mq")
 
 CHUNK = 1000
+_CHANCE_TO_RENEW = 2.0
 
 
 def promote(database: Database, channel: str) -> None:
@@ -39,24 +41,34 @@ def sweep(database: Database) -> bool:
     return bool(ids) and database.transact(dead_letters.expire, ids) > 0 and len(ids) == CHUNK
 
 
-def reap(database: Database) -> None:
-    """Take back what lapsed holders held, unless it may be the database that was away, and not they."""
-    lapsed = [Holder(id, lease / times.SECOND) for id, lease in database.execute(lambda link: link.rows(_lapsed()))]
+def reap(database: Database, *, watching: bool = False) -> None:
+    """Take back what lapsed holders held, unless it may be the database that was away, and not they.
+
+    A process is `watching` if it has been in touch with the database for a whole lease.
+    """
+    lapsed = [
+        Holder(id, lease / times.SECOND, bool(single))
+        for id, lease, single in database.execute(lambda link: link.rows(_lapsed()))
+    ]
     uptime = database.execute(database.dialect.uptime) if lapsed else 0
+    lapsed = [holder for holder in lapsed if holder.lease <= min(uptime, database.steady_for())]
+    if lapsed and not watching and database.transact(holders.any_is_a_busy_worker, lapsed):
+        # Unseen by this process, an outage may have only just ended. A live manager renews within this.
+        time.sleep(_CHANCE_TO_RENEW)
 
     def take_back(link: Link, holder: Holder) -> int:
         # Asked under the lock, since the wait for it may have been the outage.
         return holders.take_back(link, holder) if holder.lease <= database.steady_for() else 0
 
     for holder in lapsed:
-        if holder.lease <= uptime and (count := database.transact(take_back, holder)):
+        if count := database.transact(take_back, holder):
             log.info("took back %d message(s) from a holder whose lease lapsed", count)
 
 
 def catch_up(database: Database) -> None:
     """Bring the whole table up to date, for those who look at all of it."""
     reap(database)
-    for channel in database.survey(lambda link: link.column(_channels_with_staged())):
+    for channel in database.browse(lambda link: link.column(_channels_with_staged())):
         fold(database, channel)
     while sweep(database):
         pass

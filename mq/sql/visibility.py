@@ -69,7 +69,7 @@ def running(dialect: Dialect, *columns: Any) -> Query:
 
 
 def lapsed(dialect: Dialect) -> Query:
-    return select(holders.c.id, holders.c.lease).where(holders.c.expires_at <= dialect.now)
+    return select(holders.c.id, holders.c.lease, holders.c.single).where(holders.c.expires_at <= dialect.now)
 
 
 def pause_of(dialect: Dialect, channel: Expression) -> Query:

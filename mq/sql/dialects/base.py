@@ -95,6 +95,8 @@ class Dialect(ABC):
     survives_fork: ClassVar[bool] = True
     """Whether a child process may simply ignore the connections that it inherits."""
 
+    idle_limit = IDLE_IN_TRANSACTION
+
     # Connections
 
     @abstractmethod
@@ -123,6 +125,11 @@ class Dialect(ABC):
     def begin_writing(self, connection: Connection) -> None:
         """Open a transaction on one of the engine's connections, for a handler or a migration."""
         connection.execution_options(isolation_level="READ COMMITTED").begin()
+
+    @contextmanager
+    def idle_limited(self, connection: Connection) -> Iterator[None]:
+        """Apply `idle_limit` to the rest of a handler's transaction, which the block ends."""
+        yield
 
     @contextmanager
     def planning_afresh(self, driver: Any) -> Iterator[None]:

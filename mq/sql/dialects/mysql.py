@@ -14,7 +14,6 @@ from mq.checks import byte_length
 from mq.errors import BadInput, SettingsError, Unavailable
 from mq.sql.dialects.base import (
     CONNECT_WAIT,
-    IDLE_IN_TRANSACTION,
     LOCK_WAIT,
     Dialect,
     Expression,
@@ -76,12 +75,25 @@ class MySQL(Dialect):
         settings = f"NAMES utf8mb4, innodb_lock_wait_timeout = {LOCK_WAIT}"
         if self._product == "MariaDB":
             # Past the threshold, a list of ids would become a join that locks other rows.
-            settings += f", idle_transaction_timeout = {IDLE_IN_TRANSACTION}, in_predicate_conversion_threshold = 0"
+            settings += f", idle_transaction_timeout = {self.idle_limit}, in_predicate_conversion_threshold = 0"
         link.send_sql(f"SET {settings}")
         link.send_sql("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
 
     def begin(self, link: OwnLink, mode: Mode) -> str | None:
         return "BEGIN" if mode is Mode.WRITE else None
+
+    @contextmanager
+    def idle_limited(self, connection: sa.Connection) -> Iterator[None]:
+        connection.exec_driver_sql(f"SET @mq_wait = @@wait_timeout, wait_timeout = {self.idle_limit}")
+        try:
+            yield
+        except BaseException:
+            connection.invalidate()
+            raise
+        try:
+            connection.exec_driver_sql("SET wait_timeout = @mq_wait")
+        except sa.exc.DBAPIError:  # the commit stands
+            connection.invalidate()
 
     def classify(self, error: BaseException) -> Trouble:
         code = error.args[0] if error.args and isinstance(error.args[0], int) else 0

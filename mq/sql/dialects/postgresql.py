@@ -10,7 +10,6 @@ from sqlalchemy.dialects import postgresql
 from mq.errors import SettingsError
 from mq.sql.dialects.base import (
     CONNECT_WAIT,
-    IDLE_IN_TRANSACTION,
     LOCK_WAIT,
     Dialect,
     Expression,
@@ -40,11 +39,9 @@ _SETTINGS = {
     "jit": "off",
     "plan_cache_mode": "force_generic_plan",
     "lock_timeout": f"'{LOCK_WAIT}s'",
-    "idle_in_transaction_session_timeout": f"'{IDLE_IN_TRANSACTION}s'",
 }
+_IDLE_LIMIT = "idle_in_transaction_session_timeout"
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
-_SET_SESSION = "; ".join(f"SET {name} = {value}" for name, value in _SETTINGS.items())
-_BEGIN_POOLED = f"{_BEGIN}; {_SET_SESSION.replace('SET ', 'SET LOCAL ')}"
 _BEGIN_SURVEY = f"{_BEGIN}; SET LOCAL enable_seqscan = on; SET LOCAL plan_cache_mode = force_custom_plan"
 
 _TROUBLES = {
@@ -105,7 +102,7 @@ class PostgreSQL(Dialect):
         link.driver.prepare_threshold = None
         # A pooler makes up the process id that it announces, since it has no one backend to name.
         if backend_pid == link.driver.info.backend_pid:
-            link.send_sql(f"{_SET_SESSION}; SET default_transaction_isolation = 'read committed'")
+            link.send_sql(f"{self._settings('SESSION')}; SET default_transaction_isolation = 'read committed'")
             link.driver.prepare_threshold = 1
             link.keeps_session = True
 
@@ -113,8 +110,24 @@ class PostgreSQL(Dialect):
         if mode is Mode.SURVEY:
             return _BEGIN_SURVEY
         if not link.keeps_session:
-            return _BEGIN_POOLED
+            return f"{_BEGIN}; {self._settings('LOCAL')}"
         return "BEGIN" if mode is Mode.WRITE else None
+
+    def _settings(self, scope: str) -> str:
+        settings = {**_SETTINGS, _IDLE_LIMIT: f"'{self.idle_limit}s'"}
+        return "; ".join(f"SET {scope} {name} = {value}" for name, value in settings.items())
+
+    def begin_writing(self, connection: sa.Connection) -> None:
+        super().begin_writing(connection)
+        # By default the server would keep a dead host's locks for two hours.
+        connection.exec_driver_sql(
+            "SET LOCAL tcp_keepalives_idle = 10; SET LOCAL tcp_keepalives_interval = 3; SET LOCAL tcp_keepalives_count = 3"
+        )
+
+    @contextmanager
+    def idle_limited(self, connection: sa.Connection) -> Iterator[None]:
+        connection.exec_driver_sql(f"SET LOCAL {_IDLE_LIMIT} = '{self.idle_limit}s'")
+        yield
 
     @contextmanager
     def planning_afresh(self, driver: Any) -> Iterator[None]:
