@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 import anyio
 from sse_starlette import EventSourceResponse
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -13,6 +14,7 @@ from taskmanager.monitor.context import no_such_message, to_json
 
 _INTERVAL = 0.2
 _LAST = "end"
+_AWAY = "the database is not answering"  # not the error's own text, which names the database
 
 # However many streams are open, they hold few connections, and none of the threads of the application's own pool.
 _readers = anyio.CapacityLimiter(4)
@@ -25,8 +27,11 @@ async def event_stream(request: Request, queue: mq.SqlMessageQueue, id: int, *, 
     """
     if request.headers.get("last-event-id") == _LAST:
         return Response(status_code=204)  # tells a browser to stop reconnecting
-    # Only the first item of `watch`, which has the job's end recorded: later ones would block a thread.
-    first = await _read(lambda: next(queue.watch(id), None))
+    try:
+        # Only the first item of `watch`, which has the job's end recorded: later ones would block a thread.
+        first = await _read(lambda: next(queue.watch(id), None))
+    except mq.DatabaseError:
+        raise HTTPException(503, _AWAY) from None
     if first is None:
         raise no_such_message(id)
     return EventSourceResponse(_events(queue, first, reasons))
@@ -41,7 +46,7 @@ async def _events(queue: mq.SqlMessageQueue, status: mq.Status, reasons: bool) -
         try:
             latest = await _read(lambda: queue.status(id))
         except mq.DatabaseError:
-            event = {"event": "unavailable", "data": to_json({"error": "the database is not answering"})}
+            event = {"event": "unavailable", "data": to_json({"error": _AWAY})}
         else:
             if latest is None:
                 return

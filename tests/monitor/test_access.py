@@ -1,3 +1,5 @@
+import runpy
+
 import pytest
 from starlette.applications import Starlette
 from starlette.routing import Mount
@@ -5,6 +7,7 @@ from starlette.routing import Mount
 import mq
 from taskmanager.monitor import api, changes, create_app, pages
 from tests.monitor.helpers import AS_BROWSER, BEARER, TOKEN, client_of, dead_letter, states
+from tests.support import pages as manual
 
 pytestmark = pytest.mark.databases("sqlite")
 
@@ -102,3 +105,11 @@ def test_entering_by_the_hosts_check_does_not_earn_the_cookie(queue, serve):
 def test_an_unguarded_monitor_cannot_be_made(queue, options):
     with pytest.raises(mq.BadInput):
         create_app(queue, **options)
+
+
+def test_the_manuals_way_to_mount_it(project, url, serve, monkeypatch):
+    manual.write_files(project, manual.read("docs/monitor.md"))
+    monkeypatch.setenv("MQ_URL", url)
+    monkeypatch.setenv("MQ_MONITOR_TOKEN", TOKEN)
+    with client_of(serve(runpy.run_path("ops.py")["app"])) as client:
+        assert client.get("/ops/queue/api/channels").json() == []

@@ -68,6 +68,7 @@ def test_an_outage_is_a_plain_notice_and_passes(url, serve, caplog):
             assert next(events)["state"] == "waiting"
             with proxy.refusing():
                 assert next(events) == {"error": "the database is not answering"}
+                assert client.get(f"/api/messages/{id}/events").json() == {"error": "the database is not answering"}
                 health = client.get("/healthz")
                 assert (health.status_code, health.text) == (503, "down\n")
                 for path in PAGES:
