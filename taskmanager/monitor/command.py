@@ -26,6 +26,10 @@ def monitor(port: int, host: str, allowed: tuple[str, ...], read_only: bool) -> 
     """Serve the web monitor, its JSON API and /metrics.
 
     It needs a token: MQ_MONITOR_TOKEN, or else a new one, printed as a link.
+
+    Example:
+      taskmanager monitor
+      taskmanager monitor --port 9000 --read-only
     """
     try:
         import uvicorn
