@@ -22,11 +22,10 @@ from mq.sql.statements import Change, statement, string
 
 _MIGRATION_LOCK = 0x63626D71  # "cbmq"
 
+_KEEPALIVES = {"keepalives_idle": 10, "keepalives_interval": 3, "keepalives_count": 3}
 _CONNECTION_DEFAULTS = {
     "connect_timeout": CONNECT_WAIT,
-    "keepalives_idle": 10,
-    "keepalives_interval": 3,
-    "keepalives_count": 3,
+    **_KEEPALIVES,
     "client_encoding": "utf8",
     "fallback_application_name": "cbmq",
 }
@@ -120,9 +119,7 @@ class PostgreSQL(Dialect):
     def begin_writing(self, connection: sa.Connection) -> None:
         super().begin_writing(connection)
         # By default the server would keep a dead host's locks for two hours.
-        connection.exec_driver_sql(
-            "SET LOCAL tcp_keepalives_idle = 10; SET LOCAL tcp_keepalives_interval = 3; SET LOCAL tcp_keepalives_count = 3"
-        )
+        connection.exec_driver_sql("; ".join(f"SET LOCAL tcp_{name} = {value}" for name, value in _KEEPALIVES.items()))
 
     @contextmanager
     def idle_limited(self, connection: sa.Connection) -> Iterator[None]:
