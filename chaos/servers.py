@@ -122,13 +122,12 @@ class Server(ABC):
         return True
 
     def _spawn(self, command: list[str]) -> subprocess.Popen[bytes]:
-        identity: dict[str, Any] = {}
+        # With SIGXFSZ left ignored, a limit on file size fails a write as a full disk does.
+        how: dict[str, Any] = {"cwd": self.folder, "stdin": subprocess.DEVNULL, "restore_signals": False}
         if self._account:
-            identity = {"user": self._account.pw_uid, "group": self._account.pw_gid, "extra_groups": []}
+            how.update(user=self._account.pw_uid, group=self._account.pw_gid, extra_groups=[])
         with (self.folder / "server.log").open("ab") as log:
-            return subprocess.Popen(
-                command, cwd=self.folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **identity
-            )
+            return subprocess.Popen(command, stdout=log, stderr=log, **how)
 
     def _prepare(self, *command: str) -> None:
         self._process = self._spawn(list(command))

@@ -6,8 +6,10 @@ from tests.support.databases import engine_for
 
 
 @pytest.fixture
-def scene(queue, project, url):
-    engine = engine_for(url, pool_pre_ping=True)  # its server may restart
+def scene(queue, project, url, kind):
+    # Its server may restart, or be a pooler.
+    unprepared = {"prepare_threshold": None} if kind == "postgresql" else {}
+    engine = engine_for(url, pool_pre_ping=True, connect_args=unprepared)
     yield Scene(project, queue, engine)
     engine.dispose()
 
