@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 import mq
+from mq.sql.database import Database
 from tests.queue.helpers import PAST_A_LEASE, drain, fail, in_background, in_parallel, servers_only, stats_of
 
 
@@ -219,3 +220,23 @@ def test_a_trigger_starts_a_unique_poller_early_and_makes_no_second_one(queue):
     assert queue.send("poll", unique="key") == []
     queue.receive("poll").reschedule("1h")
     assert [(each.key, each.state) for each in queue.peek()] == [("key", "deferred")]
+
+
+@servers_only
+def test_busy_keys_do_not_keep_deadlocking(queue, monkeypatch):
+    """The queue would try again unseen, but PostgreSQL takes a second to find each deadlock."""
+    conflicts, waited_out = [], Database.waited_out
+
+    def note(database, error, *arguments):
+        conflicts.append(str(error).lower())
+        return waited_out(database, error, *arguments)
+
+    def work():
+        for key in "abc" * 15:
+            queue.trigger("sync", key)
+            if message := queue.receive("sync"):
+                message.ack()
+
+    monkeypatch.setattr(Database, "waited_out", note)
+    in_parallel(*[work] * 6)
+    assert sum("deadlock" in conflict for conflict in conflicts) <= 2

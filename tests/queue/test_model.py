@@ -18,6 +18,7 @@ HALF_A_TICK = HOUR / 2
 channels = st.sampled_from(["a", "a", "a", "b"])
 consumers = st.sampled_from([None, "x", "y"])
 producers = st.sampled_from([None, None, "p"])
+outcomes = st.sampled_from(["fail", "reject", "retry", "reschedule", "ack"])
 ticks = st.sampled_from([0, 0, 1, 2])
 
 
@@ -102,7 +103,7 @@ class Machine(RuleBasedStateMachine):
         producer=producers,
         share=st.sampled_from(["1:M", "PS"]),
         sequence=st.integers(-1, 1),
-        key=st.sampled_from([None, "k"]),
+        key=st.sampled_from(["k", None]),
         delay=ticks,
         life=ticks,
     )
@@ -142,14 +143,20 @@ class Machine(RuleBasedStateMachine):
         elif expected:
             self.complete(expected)
 
-    @precondition(lambda self: self.stored)
-    @rule(choices=st.data())
-    def receive_where_something_is_stored(self, choices):
-        message = choices.draw(st.sampled_from(self.stored))
-        self.read(message.channel, message.consumer or "x", None, lease=True)
+    @rule(steps=st.lists(st.tuples(st.sampled_from(["k", None]), outcomes, ticks), min_size=2, max_size=3))
+    def work(self, steps):
+        """Whole turns, since single steps seldom carry a message through several attempts."""
+        for key, how, delay in steps:
+            self.subscribe_or_not("a", "x", None, wanted=True)
+            if not self.next_for("a", "x", None):
+                self.send("a", None, None, "1:M", 0, key, 0, 0)
+            self.read("a", "x", None, lease=True)
+            if self.deliveries:
+                self.settle(-1, how, delay)
+            self.expire()
 
     @precondition(lambda self: self.deliveries)
-    @rule(index=st.integers(0, 3), how=st.sampled_from(["ack", "reject", "retry", "reschedule", "fail"]), delay=ticks)
+    @rule(index=st.integers(0, 3), how=outcomes, delay=ticks)
     def settle(self, index, how, delay):
         delivery = self.deliveries.pop(index % len(self.deliveries))
         held = next((each for each in self.stored if each.holder is delivery), None)
@@ -241,6 +248,6 @@ class Machine(RuleBasedStateMachine):
 
 def test_the_queue_behaves_like_its_model(queue, engine):
     quick = settings(
-        max_examples=10, stateful_step_count=50, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+        max_examples=15, stateful_step_count=25, deadline=None, database=None, suppress_health_check=list(HealthCheck)
     )
     run_state_machine_as_test(seed(1)(lambda: Machine(queue, engine)), settings=quick)

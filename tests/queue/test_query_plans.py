@@ -1,4 +1,6 @@
-"""Claims and acks stay flat on PostgreSQL when a table that was analysed empty has filled. Counted in rows read."""
+"""Claims and acks stay flat on PostgreSQL when a table that was analysed empty has filled."""
+
+import re
 
 import pytest
 import sqlalchemy as sa
@@ -40,6 +42,8 @@ def fill(queue, engine):
 
 def work(queue):
     """Takes every route from a send to an ack, often enough for the statements to be prepared."""
+    queue.subscribe("orders", "shop.ship", consumer="depot")
+    queue.subscribe("orders", "shop.ship", consumer="depot", producer="web", concurrency=5)
     source = queue.work_source()
     holder = enlisted(source)
     for number in range(3):
@@ -47,7 +51,7 @@ def work(queue):
             queue.send_many("orders", [""] * 5, producer="web")
             queue.send("orders", producer="web", unique=str(number))
             queue.trigger("orders", producer="web")
-            source.wait([subscription], 0)
+            queue.send("orders", expires="2001-01-01T00:00Z")
             source.is_idle([subscription])
             claim = source.claim(subscription, holder, 2, 1000)
             source.settle(holder, [Outcome(message.id, Verdict.ACK) for message in claim.messages])
@@ -58,23 +62,45 @@ def work(queue):
                 pass
         source.recover(enlisted(source), None, "it died")
         source.maintain()
-    source.rest()
+
+
+@pytest.fixture
+def observer(blank_url):
+    """An engine on tables that were analysed while empty, and will not be again."""
+    mq.connect(blank_url).close()
+    engine = engine_for(blank_url, poolclass=sa.NullPool, isolation_level="AUTOCOMMIT")
+    with engine.connect() as connection:
+        connection.exec_driver_sql("ALTER TABLE mq_messages SET (autovacuum_enabled = false)")
+        connection.exec_driver_sql("VACUUM ANALYZE " + ", ".join(tables.metadata.tables))
+    return engine
+
+
+def test_every_write_to_a_stored_message_goes_by_its_id(blank_url, shop, observer):
+    def indexes_by_statement(link):
+        prepared = link.send_sql("SELECT name, statement, cardinality(parameter_types) FROM pg_prepared_statements")
+        for name, sql, count in prepared.fetchall():
+            if sql.startswith(("UPDATE mq_messages", "DELETE FROM mq_messages")):
+                plan = link.send_sql(f"EXPLAIN EXECUTE {name}({', '.join(['NULL'] * count)})").fetchall()
+                yield sql, set(re.findall(r"Scan (?:using|on) (\w+)", str(plan)))
+
+    with mq.connect(blank_url) as queue:
+        work(queue)
+        plans = queue._database.execute(lambda link: dict(indexes_by_statement(link)))
+    assert len(plans) >= 5
+    assert {sql: used for sql, used in plans.items() if used != {"mq_messages_pkey"}} == {}
 
 
 @pytest.mark.parametrize("route", ["url", "psycopg", "psycopg2"])
-def test_work_reads_few_rows_whatever_else_is_stored(blank_url, shop, route):
-    observer = engine_for(blank_url, poolclass=sa.NullPool, isolation_level="AUTOCOMMIT")
+def test_work_reads_few_rows_whatever_else_is_stored(blank_url, shop, observer, route):
     driver = "psycopg2" if route == "psycopg2" else "psycopg"
     engine = sa.create_engine(sa.make_url(blank_url).set(drivername=f"postgresql+{driver}"))
     with mq.connect(blank_url if route == "url" else engine) as queue:
-        with observer.connect() as connection:
-            connection.exec_driver_sql("ALTER TABLE mq_messages SET (autovacuum_enabled = false)")
-            connection.exec_driver_sql("VACUUM ANALYZE")
-        queue.subscribe("orders", "shop.ship", consumer="depot")
-        queue.subscribe("orders", "shop.ship", consumer="depot", producer="web", concurrency=5)
         work(queue)
         fill(queue, observer)
         work(queue)
+        source = queue.work_source()
+        source.wait(queue.subscriptions(), 0)
+        source.rest()
     engine.dispose()
 
     with observer.connect() as connection:
