@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, literal, null, select
+from sqlalchemy import ColumnElement, and_, func, literal, null, select
 
 from mq import checks, times
 from mq.draft import draft_like
@@ -118,7 +118,9 @@ def _restore(link: Link, message: Message, reason: str, *, keep_id: bool) -> Non
 
 @statement
 def _expiry(dialect: Dialect) -> Change:
-    return burial(visibility.is_expired(dialect), _AT_REST, skip_locked=True)
+    # In a form that the expiry index cannot serve, so that it goes by id.
+    expired = func.coalesce(m.expires_at, constant(checks.MAX_INTEGER)) <= dialect.now
+    return burial(expired, _AT_REST, skip_locked=True)
 
 
 @statement

@@ -16,6 +16,8 @@ m = messages.c
 
 _CONTENT = (m.body, m.size, m.producer, m.type, m.share, m.sequence, m.user, m.sent_at)
 
+Scope = tuple[str, str, str]
+
 
 class Keyed(NamedTuple):
     id: int
@@ -29,6 +31,11 @@ class Keyed(NamedTuple):
     retrying: int
     follower: int | None
     beat: int | None
+    owns_key: int | None
+
+    @property
+    def scope(self) -> Scope:
+        return self.channel, self.consumer, self.key
 
 
 def taken(link: Link, channel: str, key: str) -> tuple[set[str], list[int]]:
@@ -43,27 +50,37 @@ def owner(link: Link, channel: str, consumer: str, key: str) -> int | None:
 
 def fold(link: Link, staged_ids: Collection[int]) -> None:
     """Leave each key with one message that waits, behind the one that is running if there is one."""
-    groups: dict[tuple[str, str, str], list[Keyed]] = defaultdict(list)
-    for staged in _lock(link, staged_ids):
-        if staged.state == STAGED:
-            groups[staged.channel, staged.consumer, staged.key].append(staged)
+    # All in one go and in order of id, as acks and promotions lock: any other order would deadlock with them.
+    sent = [each for each in _read(link, staged_ids) if each.state == STAGED]
+    owners = _read(link, [id for scope in {each.scope for each in sent} if (id := owner(link, *scope))])
+    ids = [*(each.id for each in sent + owners), *(each.follower for each in owners if each.follower)]
+    locked = {each.id: each for each in _read(link, ids, lock=True)}
+
+    groups: dict[Scope, list[Keyed]] = defaultdict(list)
+    for each in locked.values():
+        if each.state == STAGED:
+            groups[each.scope].append(each)
+    owner_of = {each.scope: each for each in locked.values() if each.owns_key}
+    merged: list[int] = []
     for scope, sends in sorted(groups.items()):
-        owner_id = owner(link, *scope)
-        # If the owner left before it could be locked, the unique index stops a second one.
-        owners = _lock(link, [owner_id]) if owner_id else []
-        current = owners[0] if owners and owners[0].channel == scope[0] else None
-        if current is None:
-            _merge(link, sends, held=False)
-        elif current.state != RUNNING:
-            _merge(link, [current, *sends], held=False)
+        # An owner that came after the lock is not seen, but the unique index stops a second one.
+        current = owner_of.get(scope)
+        if current and current.state == RUNNING:
+            if current.follower not in locked:
+                locked.update((each.id, each) for each in _read(link, [current.follower or 0], lock=True))
+            follower = locked.get(current.follower or 0)
+            sends = [follower, *sends] if follower and follower.state == HELD else sends
+            link.change(_set(("follower",)), [current.id], follower=_merge(link, sends, held=True))
         else:
-            followers = [each for each in _lock(link, [current.follower or 0]) if each.state == HELD]
-            link.change(_set(("follower",)), [current.id], follower=_merge(link, followers + sends, held=True))
+            sends = [current, *sends] if current else sends
+            _merge(link, sends, held=False)
+        merged += [each.id for each in sends[1:]]
+    departures.remove(link, merged)  # last, since it locks a row of the totals
 
 
 def _merge(link: Link, sends: list[Keyed], *, held: bool) -> int:
     """Merge sends into the first, which keeps its id and its attempts: newest content, earliest time."""
-    kept, *rest = sends
+    kept = sends[0]
     in_retry_delay = kept.retrying and kept.state == DEFERRED
     deliver_at = kept.deliver_at if in_retry_delay else min(each.deliver_at for each in sends)
     expiries = [each.expires_at for each in sends if each.expires_at is not None]
@@ -80,19 +97,19 @@ def _merge(link: Link, sends: list[Keyed], *, held: bool) -> int:
     if newest is not kept:
         (content,) = link.rows(_content(), id=newest.id)
         values.update(zip((column.name for column in _CONTENT), content, strict=True))
-    departures.remove(link, [each.id for each in rest])
     link.change(_set(tuple(values)), [kept.id], **values)
     return kept.id
 
 
-def _lock(link: Link, ids: Collection[int]) -> list[Keyed]:
-    return [Keyed(*row) for row in link.rows(_locking(), ids=link.dialect.id_list(ids))]
+def _read(link: Link, ids: Collection[int], *, lock: bool = False) -> list[Keyed]:
+    return [Keyed(*row) for row in link.rows(_reading(lock), ids=link.dialect.id_list(ids))] if ids else []
 
 
 @statement
-def _locking(dialect: Dialect) -> Any:
+def _reading(dialect: Dialect, lock: bool) -> Any:
     query = select(*(m[name] for name in Keyed._fields)).where(dialect.among_ids(m.id))
-    return dialect.using(query, None).order_by(m.id).with_for_update()
+    query = dialect.using(query, None).order_by(m.id)
+    return query.with_for_update() if lock else query
 
 
 @statement

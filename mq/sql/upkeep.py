@@ -110,7 +110,8 @@ def _promotable(dialect: Dialect) -> Any:
 
 @statement
 def _promotion(dialect: Dialect) -> Change:
-    where = [m.state == constant(DEFERRED), m.promote_at <= dialect.now]
+    # Not `promote_at`, which is the same but would let the planner read all of that index.
+    where = [m.state == constant(DEFERRED), m.deliver_at <= dialect.now]
     return Change(messages, where, {"state": constant(READY), "promote_at": null()})
 
 
