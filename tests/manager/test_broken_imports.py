@@ -40,6 +40,8 @@ def test_it_says_so_once_keeps_trying_and_recovers_when_the_files_are_fixed(scen
     scene.drain()
     assert [event.attempt for name in causes for event in scene.events(name)] == [1] * len(causes)
     scene.wait(lambda: not problems(scene))
+    manager.wait_for("typo.handle imports now")
+    assert "jobs.work imports now" not in manager.output()
 
 
 def test_a_function_that_a_deploy_adds_to_a_loaded_module_is_found(scene):

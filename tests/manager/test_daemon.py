@@ -22,7 +22,7 @@ def test_the_first_minute(bare_project, command, folder):
     pid = int((folder / "taskmanager.pid").read_text())
     assert str(folder / "mq.db") in started.stderr and str(pid) in started.stderr
     assert os.getsid(pid) != os.getsid(0)
-    assert command("status").out.count("worker") == default_workers()
+    assert command("status").out.count("  worker ") == default_workers()
     wait_until(lambda: "shipping {'id': 7}" in command("logs").out)
 
     refusal = bare_project.run("taskmanager", "run", "-d", expect=2).stderr

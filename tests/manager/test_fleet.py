@@ -24,6 +24,22 @@ KEYED = """
         note("start", message, orders=len(default_queue().peek("order-book")))
         wait_for_release("readers")
 """
+# Two claims rarely meet by chance, so this holds each one open before its commit.
+RACING = """
+    import time
+    from jobs import briefly
+    from mq.sql import claiming
+
+    lease = claiming.lease
+
+    def lease_slowly(subscription, *arguments):
+        rows = lease(subscription, *arguments)
+        if rows and subscription.channel == "one-at-a-time":
+            time.sleep(0.03)
+        return rows
+
+    claiming.lease = lease_slowly
+"""
 SENDER = """
 import mq, sys
 queue = mq.connect()
@@ -34,9 +50,10 @@ for number in range(150):
 
 def set_up(scene):
     scene.project.write("keyed.py", KEYED)
+    scene.project.write("racing.py", RACING)
     for channel in ("spread", "shared", "beside", "triggered", "beats"):
         scene.subscribe(channel)
-    scene.subscribe("one-at-a-time", "jobs.briefly", concurrency=1, attempts=1)
+    scene.subscribe("one-at-a-time", "racing.briefly", concurrency=1, attempts=1)
     scene.subscribe("three-at-a-time", concurrency=3, attempts=1)
     scene.subscribe("one-batch", "jobs.batch", concurrency=1, batch=3)
     for channel in ("retrying", "killed"):
@@ -69,7 +86,7 @@ def test_four_senders_and_the_workers_share_one_file_and_meet_no_lock(served):
 
 
 def test_workers_racing_for_a_limit_of_one_never_overlap(served):
-    ids = [served.queue.send("one-at-a-time")[0] for _ in range(40)]
+    ids = served.queue.send_many("one-at-a-time", [""] * 16)
     served.drain("one-at-a-time")
     assert served.most_at_once("one-at-a-time") == 1
     assert sorted((event.id, event.attempt) for event in served.events("one-at-a-time")) == [(id, 1) for id in ids]

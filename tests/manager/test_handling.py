@@ -27,6 +27,7 @@ def set_up(scene):
         scene.subscribe(channel, "jobs.poll", attempts=1, backoff="1h")
     for channel in ("batches", "bad-batch"):
         scene.subscribe(channel, "jobs.batch", batch=4, attempts=1)
+    scene.subscribe("cbINVALID", producer="watched", backoff=0)
     scene.project.manager()
 
 
@@ -90,6 +91,17 @@ def test_a_replayed_dead_letter_runs_again_with_fresh_attempts(served):
     assert [(event.id, event.attempt) for event in served.wait_for("replayed", 2)] == [(id, 1), (id, 1)]
 
 
+def test_a_failing_handler_of_dead_letters_leaves_them_in_place_and_does_not_loop(served):
+    for body in ("fail", "taken", "taken later"):
+        (id,) = served.queue.send("unread", body, producer="watched")
+        served.queue.reject_all(ids=id, reason="the first cause")
+        served.wait(lambda body=body: body in served.bodies(mq.INVALID))
+    served.wait(lambda: len(served.dead_letters("unread")) == 1)
+    assert served.bodies(mq.INVALID) == ["fail", "taken", "taken later"]
+    letter = served.queue.get(mq.INVALID, producer="watched")
+    assert (letter.body, letter.reason, letter.original_channel) == ("fail", "the first cause", "unread")
+
+
 def test_retry_spends_no_attempt(served):
     (id,) = served.queue.send("not-yet")
     served.wait_for("not-yet", 3)
@@ -103,6 +115,7 @@ def test_retry_spends_no_attempt(served):
 def test_a_handler_may_reject_at_once(served):
     served.queue.send("refused")
     assert [(each.reason, each.attempt) for each in served.dead_letters("refused")] == [("no such customer", 1)]
+    served.wait_for_log("no such customer")
 
 
 @on_sqlite

@@ -2,8 +2,6 @@
 
 import pytest
 
-import mq
-
 on_sqlite = pytest.mark.databases("sqlite")
 
 
@@ -37,17 +35,6 @@ def test_until_empty_runs_all_that_is_or_becomes_due_on_its_channels(scene):
     assert scene.states(None) == [("fail", "deferred", 1), ("tomorrow", "deferred", 0), *left]
     assert "never.imported" not in log
     assert scene.queue.managers() == [] and scene.project.processes() == []
-
-
-def test_a_failing_handler_of_dead_letters_leaves_them_in_place_and_does_not_loop(scene):
-    scene.subscribe("cbINVALID", backoff=0)
-    ids = scene.queue.send_many("orders", ["fail", "taken"])
-    scene.queue.reject_all("orders", reason="the first cause")
-    scene.run_until_empty()
-    assert scene.bodies() == ["fail", "taken"]
-    letter = scene.queue.get(mq.INVALID)
-    assert (letter.id, letter.reason, letter.original_channel) == (ids[0], "the first cause", "orders")
-    assert scene.queue.peek() == []
 
 
 @on_sqlite

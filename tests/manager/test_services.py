@@ -69,6 +69,9 @@ SERVICES = """
 
     class Shapeless:
         def run(self): ...
+
+    class Needy(Listener):
+        def __init__(self, address): ...
 """
 
 
@@ -108,7 +111,7 @@ def test_a_plain_stop_wakes_an_async_run(scene):
 def test_one_that_crashes_or_returns_is_restarted_with_backoff(scene, command, url):
     manager = scene.project.manager("--service", "services:Flaky")
     scene.wait_for(what="listen")
-    scene.wait(lambda: reported(scene)["services:Flaky"].state == "running")
+    scene.wait(lambda: reported(scene)["services:Flaky"].restarts == 2)
     assert "2 restarts, last returned" in command("status", "--url", url).out
     log = manager.output()
     assert 'raise ConnectionError("the broker hung up")' in log
@@ -138,11 +141,16 @@ def test_one_that_does_not_stop_is_ended_with_the_grace(scene):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("services:Absent", "no attribute"), ("services:Shapeless", "run() and stop()"), ("fatal:Service", "code 3")],
+    [
+        ("services:Absent", "no attribute"),
+        ("services:Shapeless", "run() and stop()"),
+        ("services:Needy", "no arguments"),
+        ("fatal:Service", "code 3"),
+    ],
 )
 def test_one_that_cannot_be_loaded_fails_the_start(project, name, cause):
     project.write("fatal.py", "import os\nos._exit(3)\n")
     options = ("-d", "--workers", 1, "--service", name)
     error = project.run("taskmanager", "run", *options, expect=2, timeout=30).stderr
-    assert name in error and cause in error and error.count("\n") == 1
+    assert name.partition(":")[2] in error and cause in error and error.count("\n") == 1
     assert project.processes() == []

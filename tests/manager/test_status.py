@@ -28,8 +28,8 @@ def test_managers_that_share_a_folder_are_listed_with_what_each_worker_runs(scen
         for run in each.running
     }
     assert runs == {mail.pid: (mail.id, channel, "jobs.work", 1), bulk.pid: (ids[0], "bulk", "jobs.batch", 3)}
-    earlier, later = (scene.queue.workers()[0].running[0].seconds for _ in range(2))
-    assert 0 < earlier <= later
+    earlier = scene.queue.workers()[0].running[0].seconds
+    scene.wait(lambda: scene.queue.workers()[0].running[0].seconds > earlier)
 
     text = command("status", "--url", url).out
     assert scene.queue.location in text and "\x1b" not in text

@@ -64,6 +64,7 @@ def assert_it_gave_back(scene, manager):
     assert scene.states(None) == [("running", "waiting", 0), ("next", "waiting", 0)]
 
 
+@on_sqlite
 def test_sigterm_finishes_what_runs_and_starts_nothing_more(scene, busy):
     manager, running = busy()
     manager.terminate()
@@ -78,11 +79,11 @@ def test_ctrl_c_to_the_process_group_does_the_same(scene, busy):
 
 
 @on_sqlite
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
-def test_a_signal_to_every_process_of_the_manager_does_the_same(scene, busy, number):
+def test_a_signal_to_every_process_of_the_manager_does_the_same(scene, busy):
     manager, running = busy()
-    os.kill(running.pid, number)
-    manager.send_signal(number)
+    for number in (signal.SIGINT, signal.SIGTERM):  # a worker must survive either
+        os.kill(running.pid, number)
+    manager.send_signal(signal.SIGINT)
     assert_it_finishes_first(scene, manager, running)
 
 

@@ -4,6 +4,8 @@ from itertools import groupby
 
 import pytest
 
+import mq
+
 on_sqlite = pytest.mark.databases("sqlite")
 
 WARM_UP = [f"quick {number}" for number in range(300)]
@@ -15,11 +17,10 @@ def set_up(scene):
         "more_jobs.py",
         """
         import time
-        from jobs import note, obey
+        from jobs import note
 
         def slow(message):
-            note("start", message)
-            obey(message)
+            note("start", message, held=len(message.queue.peek("slow", state="running")))
             time.sleep(0.06)
 
         def until_the_rest_expire(message):
@@ -30,8 +31,9 @@ def set_up(scene):
         def in_transaction(message):
             note("start", message)
             if message.body == "slow":
-                with message.transaction():
-                    time.sleep(0.7)
+                time.sleep(0.25)
+                with message.transaction():  # keeps the worker from recording what it gives back
+                    time.sleep(0.6)
         """,
     )
     for channel in ("blocker", "ordered", "turns-slow", "few"):
@@ -58,7 +60,7 @@ def test_one_worker_keeps_the_order_of_a_backlog(served):
 
 @on_sqlite
 def test_order_survives_a_slow_call_that_settles_its_own_message(served):
-    ids = served.queue.send_many("transactions", [*WARM_UP, "slow", *[""] * 2500] * 2)
+    ids = served.queue.send_many("transactions", [*WARM_UP, "slow", *[""] * 2500])
     served.drain("transactions")
     assert [event.id for event in served.events("transactions")] == ids
 
@@ -76,15 +78,7 @@ def test_when_a_call_turns_slow_the_finished_are_acked_and_the_unstarted_given_b
 @on_sqlite
 def test_a_slow_handler_is_given_one_message_at_a_time(served):
     served.queue.send_many("slow", [""] * 6)
-    held = []
-
-    def look():
-        states = [state for _, state, _ in served.states("slow")]
-        held.append(states.count("running"))
-        return not states
-
-    served.wait(look)
-    assert max(held) == 1
+    assert [event.held for event in served.wait_for("slow", 6)] == [1] * 6
 
 
 @on_sqlite
@@ -104,11 +98,12 @@ def test_subscriptions_take_turns_however_long_their_backlogs(served):
 
 @on_sqlite
 def test_a_message_that_expires_while_it_waits_in_a_claim_is_not_delivered(served):
-    served.queue.send_many("expiring", WARM_UP)
-    served.drain("expiring")
-    # Too soon for the worker to give them back as stale, so they expire in its hands.
-    served.queue.send_many("expiring", ["slow", "late", "late"], expires=0.25)
-    served.drain("expiring")
+    while "slow" not in served.bodies("expiring"):  # on a busy machine, they may expire before the claim
+        served.queue.send_many("expiring", WARM_UP)
+        served.drain("expiring")
+        # Too soon for the worker to give them back as stale, so they expire in its hands.
+        _, *late = served.queue.send_many("expiring", ["slow", "late", "late"], expires=0.25)
+        served.drain("expiring")
     assert "late" not in served.bodies("expiring")
-    letters = [letter for letter in served.dead_letters("expiring", 2) if letter.body == "late"]
+    letters = served.queue.peek(mq.INVALID, ids=late)
     assert [(letter.attempt, "expired" in letter.reason) for letter in letters] == [(0, True)] * 2

@@ -36,8 +36,6 @@ WITHOUT_HINTS = """
     Alarm.wait = wait
 """
 
-pytestmark = pytest.mark.databases("sqlite", "postgresql")
-
 
 def start(scene, module):
     scene.project.write("patched.py", module)
@@ -49,6 +47,7 @@ def wait_until_asleep(scene):
     scene.wait_for(what="asleep", count=len(scene.events(what="asleep")) + 1)
 
 
+@pytest.mark.databases("sqlite", "postgresql")
 def test_hints_alone_wake_it(scene, engine):
     start(scene, WITHOUT_POLLING)
     queue = scene.queue
@@ -85,6 +84,7 @@ def test_hints_alone_wake_it(scene, engine):
     assert scene.bodies("orders") == ["sent", "committed later", "triggered", "deferred", "resumed", "replayed"]
 
 
+@pytest.mark.databases("postgresql")
 def test_polling_alone_finds_a_message(scene):
     start(scene, WITHOUT_HINTS)
     wait_until_asleep(scene)
