@@ -40,7 +40,7 @@ class Installation:
         m = queue_tables.messages.c
         query = sa.select(m.id, m.channel, m.state, m.attempt, m.holder).where(m.channel.in_(self.setting.channels))
         with self.engine.connect() as connection:
-            return [str(row._asdict()) for row in connection.execute(query.limit(100))]
+            return [f"left in the table: {row._asdict()}" for row in connection.execute(query.limit(100))]
 
     def dead_letters(self) -> Iterator[mq.StoredMessage]:
         for channel in self.setting.channels:

@@ -22,6 +22,9 @@ _SUFFIX = ".ledger"
 
 Conduct = Literal["plain", "effect", "flaky", "poison", "rejected"]
 
+_SHARES: dict[Conduct, int] = {"plain": 448, "effect": 45, "flaky": 5, "poison": 1, "rejected": 1}
+_LOTS = list(Counter(_SHARES).elements())
+
 
 class Copy(NamedTuple):
     """One stored message. Its `subject` is its body, or its id where bodies repeat."""
@@ -36,8 +39,7 @@ class Copy(NamedTuple):
     @property
     def conduct(self) -> Conduct:
         """What its handler does. A flaky one rolls back its effect on the first attempt, and commits it on the next."""
-        lot = zlib.crc32(str(self).encode()) % 400
-        return ("poison", "rejected")[lot] if lot < 2 else "flaky" if lot < 10 else "effect" if lot < 80 else "plain"
+        return _LOTS[zlib.crc32(str(self).encode()) % len(_LOTS)]
 
 
 @dataclass(slots=True)

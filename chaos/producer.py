@@ -17,7 +17,7 @@ from chaos.ledger import Send, writer
 from chaos.setting import EASE_OFF, KEYED, LIMITED, NEWS, POLL, STOP_SENDING, WORK, inherited
 from mq.draft import SendOptions
 
-_ROUTE_WEIGHTS = {WORK: 62, NEWS: 26, LIMITED: 6, KEYED: 6}
+_ROUTE_WEIGHTS = {WORK: 58, NEWS: 24, LIMITED: 9, KEYED: 9}
 _KEY_LIFE = 0.5
 _PAUSE = 0.1
 
@@ -52,7 +52,7 @@ class Producer:
             # Keys are short-lived, since only the loss of a key's last trigger can be seen.
             send.key = f"key-{int(send.began / _KEY_LIFE)}"
         elif send.route != LIMITED:
-            send.count = dice.randint(2, 40) if dice.random() < 0.25 else 1
+            send.count = dice.randint(2, 70) if dice.random() < 0.25 else 1
             send.delay = dice.uniform(0.05, 2) if dice.random() < 0.15 else 0
             send.expires = dice.choice((0.002, 0.1, 1)) if dice.random() < 0.06 else 0
         return send

@@ -48,6 +48,9 @@ def perform(request: Request, url: str | None, server: Server | None = None) -> 
         keep = keep or not passed
         write(f"\n{report(findings, time.monotonic() - started)}\n")
         return passed
+    except Exception:
+        keep = keep or any(setting.path("").glob("*.log"))
+        raise
     finally:
         if keep:
             remark(f"The ledger and the logs are in {setting.folder}")

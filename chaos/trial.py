@@ -64,10 +64,10 @@ class Trial:
                 self._stop_managers()
             except Standstill as standstill:
                 self._violations[_KEEPS_GOING].append(str(standstill))
-                # With work left undone, the other checks would only repeat this.
-                return Findings(self._evidence, self._dealer, self._violations)
+        # With work left undone, the other checks would only repeat that.
+        checks = {} if self._violations[_KEEPS_GOING] else CHECKS
         self._gather()
-        checked = {promise: list(check(self._evidence)) for promise, check in CHECKS.items()}
+        checked = {promise: list(check(self._evidence)) for promise, check in checks.items()}
         return Findings(self._evidence, self._dealer, checked | self._violations)
 
     def _deal(self, messages: int, faults: list[Fault]) -> None:
@@ -76,7 +76,7 @@ class Trial:
         for number, fault in enumerate(faults, 1):
             share = max(_SURELY_RUN * messages * number / len(faults), len(ledger.runs_of) + 1)
             self._wait_for("messages to be handled", partial(self._has_handled, share), self._producers_messages_run)
-            self._wait_for(f"a chance to {fault.kind}", partial(self._dealer.try_to_deal, fault), pause=0.005)
+            self._wait_for(f"a chance to {fault.kind}", partial(self._dealer.try_to_deal, fault), pause=0.01)
             self._on_fault()
         self._wait_for("the last stall to end", lambda: not self._dealer.is_stalling)
         self._wait_for("messages to be sent", lambda: ledger.committed >= messages, lambda: ledger.committed)
@@ -95,11 +95,7 @@ class Trial:
         self._evidence.schedule_ended = self._installation.stop_schedule()
         self._setting.set_flag(STOP_POLLING)
         live_rows = self._installation.live_rows
-        try:
-            self._wait_for("the queue to drain", lambda: not live_rows(), lambda: len(self._ledger.runs_of), pause=0.2)
-        except Standstill:
-            self._violations[_KEEPS_GOING] += live_rows()
-            raise
+        self._wait_for("the queue to drain", lambda: not live_rows(), lambda: len(self._ledger.runs_of), pause=0.2)
 
     def _stop_managers(self) -> None:
         managers = list(self._on_duty)
@@ -129,7 +125,7 @@ class Trial:
             evidence.dead[Copy(route(letter.original_channel or ""), letter.body, letter.consumer or "")] = letter
 
     def _wait_for(
-        self, what: str, condition: Callable[[], bool], progress: Callable[[], int] = int, pause: float = 0.02
+        self, what: str, condition: Callable[[], bool], progress: Callable[[], int] = int, pause: float = 0.05
     ) -> None:
         """Wait for as long as `progress` keeps changing."""
         seen, since = progress(), time.monotonic()
