@@ -248,6 +248,6 @@ class Machine(RuleBasedStateMachine):
 
 def test_the_queue_behaves_like_its_model(queue, engine):
     quick = settings(
-        max_examples=15, stateful_step_count=25, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+        max_examples=30, stateful_step_count=25, deadline=None, database=None, suppress_health_check=list(HealthCheck)
     )
     run_state_machine_as_test(seed(1)(lambda: Machine(queue, engine)), settings=quick)

@@ -48,7 +48,7 @@ def work(queue):
     holder = enlisted(source)
     for number in range(3):
         for subscription in queue.subscriptions():
-            queue.send_many("orders", [""] * 5, producer="web")
+            queue.send_many("orders", [""] * 7, producer="web")
             queue.send("orders", producer="web", unique=str(number))
             queue.trigger("orders", producer="web")
             queue.send("orders", expires="2001-01-01T00:00Z")
@@ -58,8 +58,9 @@ def work(queue):
             reader = "orders", "depot", subscription.producer
             queue.receive(*reader).ack()
             queue.get(*reader)
-            with queue.receive(*reader).transaction():
-                pass
+            for _ in range(3):
+                with queue.receive(*reader).transaction():
+                    pass
         source.recover(enlisted(source), None, "it died")
         source.maintain()
 
