@@ -125,8 +125,5 @@ def weigh(messages):
 
 def weigh_running(message):
     if message.body != "small":
-        note(
-            "held",
-            message,
-            size=sum(each.size for each in message.queue.peek(state="running", body_limit=0, limit=999)),
-        )
+        running = message.queue.peek(state="running", body_limit=0, limit=1000)
+        note("held", message, size=sum(each.size for each in running))

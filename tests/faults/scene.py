@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
@@ -81,6 +82,14 @@ class Scene:
         self.queue.send("canary")
         assert self.queue.receive("canary", lease=lease * 1.2)
         assert self.queue.get("canary", wait=30)
+
+    def receive_in_background(self, channel):
+        """Set a reader that has seen no outage going, and give it a head start. Returns its future."""
+        reader = ThreadPoolExecutor(1)
+        received = reader.submit(self.queue.receive, channel)
+        reader.shutdown(wait=False)
+        wait([received], timeout=0.2)
+        return received
 
 
 def kill(*pids):

@@ -86,7 +86,7 @@ def test_a_full_disk_is_a_clear_error_that_loses_nothing_and_work_resumes_with_s
 
     with disk.nearly_full():
         # To PostgreSQL, a limit on file size is not a full disk.
-        with pytest.raises(mq.DatabaseError, match="free some disk space|File too large"):
+        with pytest.raises(mq.DatabaseError, match=r"free some disk space|File too large"):
             for _ in range(10_000):
                 body = secrets.token_urlsafe(4000)  # with much larger ones, MariaDB crashes instead of refusing
                 stored[queue.send("bulk", body)[0]] = body

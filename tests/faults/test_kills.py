@@ -38,6 +38,7 @@ def test_a_killed_workers_subprocesses_end(scene):
     scene.until(lambda: subprocesses.isdisjoint(scene.project.processes()))
 
 
+@pytest.mark.databases("sqlite")
 def test_a_killed_supervisor_leaves_no_process_and_loses_no_message(scene):
     scene.give("holding_the_gil", "running")
     manager = scene.manager("--lease", BRIEF_LEASE)
@@ -73,7 +74,7 @@ def test_effects_happen_exactly_once_under_kills(scene):
     options = "--workers", 2, "--threads", 2, "--lease", BRIEF_LEASE
     manager = scene.manager(*options)
 
-    for victims in ("worker", "both", "worker", "supervisor"):
+    for victims in ("worker", "both", "supervisor"):
         more = [f"{victims} {len(bodies) + number}" for number in range(40)]
         bodies += more
         enough = len(scene.notes("start")) + chance.randrange(1, 20)

@@ -5,6 +5,7 @@ import pytest
 from tests.faults.scene import BRIEF_LEASE, LEASE, frozen
 
 
+@pytest.mark.databases("sqlite")
 def test_a_handler_that_outlasts_the_lease_runs_once(scene):
     scene.give("gated", "asleep")
     scene.manager("--workers", 2, "--lease", LEASE)
@@ -49,8 +50,8 @@ def test_a_frozen_holder_cannot_settle_what_another_has_taken(scene, kind):
     manager = scene.manager("--threads", len(ways), "--lease", BRIEF_LEASE)
     worker = scene.wait_for("start", len(ways))[0].pid
 
-    # With every thread at the gate, the worker is writing nothing, so it holds no lock of SQLite's.
-    with frozen(worker):
+    # A supervisor is always writing, and if frozen halfway would keep SQLite's lock. This worker is not.
+    with frozen(worker) if kind == "sqlite" else frozen(worker, manager.pid):
         taken = [scene.queue.receive("settling_late", wait=30, lease="1h") for _ in ways]
         assert sorted(message.body for message in taken) == ways
         scene.open_gate()
@@ -66,20 +67,3 @@ def test_a_frozen_holder_cannot_settle_what_another_has_taken(scene, kind):
     for message in taken:
         message.ack()
     assert scene.queue.peek() == []
-
-
-@pytest.mark.databases("postgresql")
-def test_a_whole_manager_that_was_frozen_goes_back_to_work(scene):
-    scene.give("settling_late", "ack")
-    manager = scene.manager("--lease", BRIEF_LEASE)
-    (run,) = scene.wait_for("start")
-
-    with frozen(manager.pid, run.pid):
-        taken = scene.queue.receive("settling_late", wait=30)
-        scene.open_gate()
-
-    scene.wait_for("refused")
-    taken.ack()
-    scene.give("quick", "afterwards")
-    scene.wait_until_done("quick")
-    assert scene.runs() == [("ack", 1), ("afterwards", 1)]

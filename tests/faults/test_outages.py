@@ -71,19 +71,21 @@ def test_live_holders_keep_their_messages_from_those_who_arrive_after_a_long_res
     assert scene.runs() == [("held", 1)]
 
 
-def test_managers_that_were_cut_off_together_take_nothing_from_each_other(scene, proxy):
+def test_a_long_outage_is_logged_once_and_nobody_takes_a_live_holders_message_after_it(scene, proxy):
     scene.give("gated", "held")
     lease = LEASE + 2  # the holder must be back within it
     holder = scene.manager("--lease", lease, url=proxy.url)
     scene.wait_for("start")
-    other = scene.manager("--workers", 2, "--lease", lease, url=proxy.url)
+    other = scene.manager("--lease", lease, url=proxy.url)
 
     proxy.refuse()
     time.sleep(lease * 1.1)
     with frozen(holder.pid):  # the other is back first, and finds every lease lapsed
         proxy.admit()
         scene.until(lambda: [each.pid for each in scene.queue.managers()] == [other.pid])
+        received = scene.receive_in_background("gated")
 
+    assert received.result() is None
     scene.until(lambda: len(scene.queue.managers()) == 2)
     scene.open_gate()
     scene.wait_until_done("gated")

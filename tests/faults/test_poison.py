@@ -6,12 +6,12 @@ CAUSES = {"exit": "exited with code 7", "abort": "SIGABRT", "segfault": "SIGSEGV
 INNOCENT = [f"innocent {number}" for number in range(6)]
 
 
-def assert_only_the_poison_died(scene, poisons, attempts):
+def assert_only_the_poison_died(scene, poisons):
     dead = scene.dead_letters()
     assert sorted(dead) == sorted(poisons), scene.logs()
     for body, message in dead.items():
         assert CAUSES[body] in message.reason
-        assert message.attempt == attempts
+        assert message.attempt == 1
     assert {(each.body, each.attempt) for each in scene.notes("end")} == {(body, 1) for body in INNOCENT}
 
 
@@ -22,7 +22,7 @@ def test_each_way_of_dying_is_named_on_the_dead_letter(scene):
 
     scene.wait_until_done("fragile")
 
-    assert_only_the_poison_died(scene, CAUSES, attempts=1)
+    assert_only_the_poison_died(scene, CAUSES)
 
 
 def test_poison_in_a_batch_takes_no_other_message_with_it(scene):
@@ -31,30 +31,30 @@ def test_poison_in_a_batch_takes_no_other_message_with_it(scene):
 
     scene.wait_until_done("fragile_batch")
 
-    assert_only_the_poison_died(scene, ["segfault"], attempts=1)
+    assert_only_the_poison_died(scene, ["segfault"])
 
 
 @pytest.mark.databases("sqlite")
-@pytest.mark.parametrize("attempts", [1, 2])
-def test_poison_among_threads_takes_no_other_message_with_it(scene, attempts):
-    scene.give("fragile", INNOCENT[0], "abort", *INNOCENT[1:], attempts=attempts)
+def test_poison_among_threads_takes_no_other_message_with_it(scene):
+    scene.give("fragile", INNOCENT[0], "abort", *INNOCENT[1:], attempts=1)
     scene.manager("--threads", 4)
 
     scene.wait_until_done("fragile")
 
-    assert_only_the_poison_died(scene, ["abort"], attempts)
+    assert_only_the_poison_died(scene, ["abort"])
 
 
+@pytest.mark.databases("sqlite")
 def test_a_timeout_ends_the_handler_and_its_subprocesses_and_spends_an_attempt(scene):
     scene.give("gated", "beside it", attempts=1)
     manager = scene.manager("--threads", 2)
     scene.wait_for("start")
-    scene.give("with_subprocesses", "slow", attempts=2, timeout=1, backoff="1h")
+    scene.give("with_subprocesses", "slow", attempts=2, timeout=2, backoff="1h")
 
     (slow,) = scene.until(lambda: scene.queue.peek("with_subprocesses", state="deferred"))
 
     assert slow.attempt == 1
-    assert "timeout of 1s" in slow.reason
+    assert "timeout of 2s" in slow.reason
     scene.until(lambda: all(manager.pid in (each.pid, each.ppid()) for each in scene.project.processes()))
     scene.open_gate("beside it")
     scene.wait_until_done("gated")

@@ -2,12 +2,12 @@
 
 import sqlite3
 import time
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
 import mq
-from tests.faults.scene import LEASE
+from tests.faults.scene import LEASE, frozen
 
 pytestmark = pytest.mark.databases("sqlite")
 
@@ -25,10 +25,17 @@ def test_managers_wait_and_go_on_and_keep_their_messages(scene):
     scene.wait_for("start", 2)
     other = scene.manager("--lease", LEASE)
 
-    with write_lock(scene.queue):
-        scene.open_gate("finishes meanwhile")
-        time.sleep(LEASE * 1.5)
+    with ExitStack() as last_to_return:
+        with write_lock(scene.queue):
+            scene.open_gate("finishes meanwhile")
+            time.sleep(LEASE * 1.1)
+            for manager in (holder, other):
+                manager.wait_for("waiting for the database")
+            last_to_return.enter_context(frozen(holder.pid))
+        scene.until(scene.queue.managers)
+        received = scene.receive_in_background("gated")
 
+    assert received.result() is None
     scene.until(lambda: len(scene.queue.managers()) == 2)
     scene.give("quick", "afterwards")
     scene.open_gate()
