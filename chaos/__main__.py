@@ -64,7 +64,7 @@ def main(
     try:
         results = {"your database": perform(request, url)} if url else _on_throwaways(request, kinds)
     except (mq.Error, ServerError, DBAPIError, KeyboardInterrupt) as error:
-        cause = error.orig if isinstance(error, DBAPIError) else error
+        cause = f"cannot use the database: {error.orig}" if isinstance(error, DBAPIError) else error
         remark(f"Error: {' '.join(str(cause).split()) or 'interrupted'}")
         sys.exit(_FAILED)
     for name, passed in results.items():

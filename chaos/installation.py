@@ -55,18 +55,19 @@ class Installation:
 
 
 @contextmanager
-def installed(setting: Setting, url: str) -> Iterator[Installation]:
+def installed(setting: Setting, url: str, *, remove: bool) -> Iterator[Installation]:
     with ExitStack() as stack:
         engine = engine_for(url)
         stack.callback(engine.dispose)
         had_queue = sa.inspect(engine).has_table(queue_tables.version.name)
         queue = stack.enter_context(mq.connect(url, migrate=not had_queue))  # an upgrade is not ours to make
+        removal = stack.enter_context(ExitStack()) if remove else ExitStack()
         if not had_queue:
-            stack.callback(_drop_queue_if_unused, queue, engine)
+            removal.callback(_drop_queue_if_unused, queue, engine)
         _refuse_dead_letter_handlers(queue)
-        stack.callback(tables(setting.name).metadata.drop_all, engine)
+        removal.callback(tables(setting.name).metadata.drop_all, engine)
         tables(setting.name).metadata.create_all(engine)
-        stack.callback(_remove, setting, queue, engine)
+        removal.callback(_remove, setting, queue, engine)
         _subscribe(setting, queue)
         yield Installation(setting, queue, engine)
 

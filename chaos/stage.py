@@ -60,7 +60,8 @@ def perform(request: Request, url: str | None, server: Server | None = None) -> 
 
 def _try(request: Request, setting: Setting, url: str, server: Server | None) -> Findings:
     with ExitStack() as stack:
-        installation = stack.enter_context(installed(setting, url))
+        # The run's own server is discarded whole, and Ctrl-C may have stopped it already.
+        installation = stack.enter_context(installed(setting, url, remove=server is None))
         full_url = installation.engine.url
         url = full_url.render_as_string(hide_password=False)  # a file's path is now absolute
         broken = f" and {request.sabotage} broken on purpose" if request.sabotage else ""

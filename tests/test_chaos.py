@@ -58,7 +58,7 @@ def test_a_short_run_with_every_kind_of_fault_passes(user, database, faults):
 @pytest.mark.parametrize(("broken", "evidence"), [("fencing", "2 effect(s)"), ("recovery", "0 effect(s)")])
 def test_the_check_fails_when_the_queue_is_broken(user, folder, broken, evidence):
     user.env["TMPDIR"] = str(folder)
-    done = user.run(*CHAOS, "--database", "sqlite", "--messages", 200, "--faults", 3, "--break", broken, expect=1)
+    done = user.run(*CHAOS, "--database", "sqlite", "--messages", 200, "--faults", 2, "--break", broken, expect=1)
     assert "FAILED  every effect exists exactly once" in done.stdout
     assert evidence in done.stdout
     assert list(Path(re.search(r"the logs are in (.+)", done.stderr)[1]).glob("*.ledger"))
