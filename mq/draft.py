@@ -1,5 +1,6 @@
 """The options of a send, checked and ready to store."""
 
+from functools import lru_cache
 from typing import NamedTuple, TypedDict
 
 from mq import checks, times
@@ -68,6 +69,18 @@ def make_draft(
         None if key is None else checks.name("key", key),
         coalesce is not None,
     )
+
+
+@lru_cache(maxsize=256)
+def _plain_draft(channel: str) -> Draft:
+    return make_draft(channel)
+
+
+def draft_for(channel: str, unique: str | None, coalesce: str | None, options: SendOptions) -> Draft:
+    """`make_draft`, remembered for a send with no options: checking them would be a tenth of its time."""
+    if not options and unique is None and coalesce is None and type(channel) is str:
+        return _plain_draft(channel)
+    return make_draft(channel, unique=unique, coalesce=coalesce, **options)
 
 
 def draft_like(message: Message) -> Draft:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from mq import checks, references, times, work
 from mq.checks import NO_JSON
 from mq.delivery import Delivery
-from mq.draft import SendOptions, make_draft
+from mq.draft import SendOptions, draft_for, make_draft
 from mq.errors import BadInput
 from mq.interface import MessageQueue
 from mq.lease import Lease
@@ -100,7 +100,7 @@ class SqlMessageQueue(MessageQueue):
         a message with that key is waiting, deferred or running. With `coalesce`, the key runs once at a
         time, a run always starts after your commit, and sends that wait together merge.
         """
-        draft = make_draft(channel, unique=unique, coalesce=coalesce, **options)
+        draft = draft_for(channel, unique, coalesce, options)
         return self._outbox.send(draft, checks.body(body, json), connection)
 
     async def asend(
@@ -115,7 +115,7 @@ class SqlMessageQueue(MessageQueue):
         **options: Unpack[SendOptions],
     ) -> list[int]:
         """`send`, without blocking the event loop. `connection` may be an `AsyncSession` or `AsyncConnection`."""
-        draft = make_draft(channel, unique=unique, coalesce=coalesce, **options)
+        draft = draft_for(channel, unique, coalesce, options)
         return await self._outbox.asend(draft, checks.body(body, json), connection)
 
     def send_many(

@@ -218,11 +218,16 @@ class Dialect(ABC):
         """Store each body for each consumer, wake their readers, and return the ids in order."""
         if len(consumers) == len(bodies) == 1:
             body = bodies[0]
-            return link.column(_one_message(new), consumer=consumers[0], body=body, size=byte_length(body), **params)
+            return self.insert_one(
+                link, new, {**params, "consumer": consumers[0], "body": body, "size": byte_length(body)}
+            )
         lists = {"consumers": json.dumps(consumers), "bodies": json.dumps(bodies, ensure_ascii=False)}
         ids = sorted(link.column(_many_messages(new), **lists, **params))
         self.wake_readers(link, params["channel"])
         return ids
+
+    def insert_one(self, link: "Link", new: NewMessages, params: Params) -> list[int]:
+        return [row[0] for row in link.execute(_one_message(new), params).fetchall()]
 
     def check_body(self, body: str) -> None:  # noqa: B027 (most take any body)
         """Refuse a body that this server's settings would not let through."""
@@ -255,11 +260,14 @@ def _insert(dialect: Dialect, new: NewMessages) -> Insert:
     return dialect.insert(messages).on_conflict_do_nothing() if new.keyed else insert(messages)
 
 
+def insert_of_one(dialect: Dialect, new: NewMessages) -> Insert:
+    return _insert(dialect, new).values(one_row(dialect, new))
+
+
 @statement
 def _one_message(dialect: Dialect, new: NewMessages) -> Any:
-    values = one_row(dialect, new)
     wake = dialect.wake(messages.c.channel)
-    return _insert(dialect, new).values(values).returning(messages.c.id, *([] if wake is None else [wake]))
+    return insert_of_one(dialect, new).returning(messages.c.id, *([] if wake is None else [wake]))
 
 
 @statement

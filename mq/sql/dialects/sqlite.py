@@ -4,7 +4,7 @@ import os
 import random
 import sqlite3
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import closing, suppress
 from typing import Any
 
@@ -12,12 +12,15 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
 from mq.errors import SettingsError
-from mq.sql.dialects.base import Dialect, Expression, Mode, Trouble, Watch
-from mq.sql.link import OwnLink
-from mq.sql.statements import string
+from mq.sql.dialects.base import Dialect, Expression, Mode, NewMessages, Trouble, Watch, insert_of_one
+from mq.sql.link import Link, OwnLink
+from mq.sql.statements import Params, statement, string
 
 _OLDEST = (3, 35)  # RETURNING
 _WAL_LIMIT = 4 * 1024 * 1024
+# So few small commits stay within the limit, and so overwrite the file: appending doubles the cost of an fsync.
+_WRITES_PER_CHECKPOINT = 250
+_MEASURE_INTERVAL = 0.005
 # Short, and then tried again: SQLite's own waiting backs off so far that a busy writer starves the
 # rest, and it holds up Ctrl-C.
 _BUSY_WAIT = 0.02
@@ -59,6 +62,36 @@ class VersionWatch(Watch):
         return object()
 
 
+class WriteAheadLog:
+    """Keeps the log short. It checkpoints under the write lock: up to SQLite 3.51.2, a racing write can corrupt."""
+
+    def __init__(self, path: str, connect: Callable[[], sqlite3.Connection]) -> None:
+        self.writes = 0
+        self._path = f"{path}-wal"
+        self._connect = connect
+        self._too_long = _WAL_LIMIT
+        self._measure_at = 0.0
+
+    def tend(self, link: OwnLink) -> None:
+        if self.writes >= _WRITES_PER_CHECKPOINT:
+            self._checkpoint(link)
+        elif time.monotonic() >= self._measure_at:
+            self._measure_at = time.monotonic() + _MEASURE_INTERVAL
+            size = os.stat(self._path).st_size
+            if size <= _WAL_LIMIT:
+                self._too_long = _WAL_LIMIT
+            elif size > self._too_long:
+                self._checkpoint(link)
+                # A reader may keep the log from starting over. Then wait until it has grown again.
+                self._too_long = size + _WAL_LIMIT // 8
+
+    def _checkpoint(self, link: OwnLink) -> None:
+        self.writes = 0
+        with closing(self._connect()) as writer:
+            writer.execute("BEGIN IMMEDIATE")
+            link.send_sql("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
+
 class SQLite(Dialect):
     now = sa.literal_column("(CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER) * 1000)", sa.BigInteger)
     shares_engine = False
@@ -75,7 +108,7 @@ class SQLite(Dialect):
                 "give a path, such as tmp_path / 'mq.db' in a test"
             )
         self._path = os.path.realpath(path)
-        self._checkpoint_at = _WAL_LIMIT
+        self._log = WriteAheadLog(self._path, self._connect)
         return sa.create_engine(
             sa.URL.create("sqlite", database=self._path), creator=self._connect, poolclass=sa.NullPool
         )
@@ -89,7 +122,7 @@ class SQLite(Dialect):
             for setting in (
                 "journal_mode = WAL",
                 "synchronous = FULL",
-                "wal_autocheckpoint = 0",  # see `after_job`
+                "wal_autocheckpoint = 0",  # see `WriteAheadLog`
                 f"journal_size_limit = {_WAL_LIMIT}",
             ):
                 connection.execute(f"PRAGMA {setting}").fetchall()
@@ -102,23 +135,22 @@ class SQLite(Dialect):
         link.send_sql("PRAGMA temp_store = MEMORY")  # each RETURNING and IN list makes a temporary table
 
     def begin(self, link: OwnLink, mode: Mode) -> str | None:
-        return "BEGIN IMMEDIATE" if mode is Mode.WRITE else None
+        if mode is not Mode.WRITE:
+            return None
+        self._log.writes += 1
+        return "BEGIN IMMEDIATE"
 
     def roll_back(self, link: OwnLink) -> None:
         link.driver.rollback()
 
     def after_job(self, link: OwnLink) -> None:
-        """Checkpoint a long log, under the write lock: up to SQLite 3.51.2, a racing write can corrupt."""
-        with suppress(OSError, sqlite3.Error):  # the next job tries again
-            size = os.stat(f"{self._path}-wal").st_size
-            if size <= _WAL_LIMIT:
-                self._checkpoint_at = _WAL_LIMIT
-            elif size > self._checkpoint_at:
-                with closing(self._connect()) as writer:
-                    writer.execute("BEGIN IMMEDIATE")
-                    link.send_sql("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
-                # A reader may keep the log from starting over. Then wait until it has grown again.
-                self._checkpoint_at = size + _WAL_LIMIT // 8
+        with suppress(OSError, sqlite3.Error):  # a later job tries again
+            self._log.tend(link)
+
+    def insert_one(self, link: Link, new: NewMessages, params: Params) -> list[int]:
+        self._log.writes += 1
+        done = link.execute(_one_message(new), params)  # RETURNING would cost a temporary table
+        return [done.lastrowid] if done.rowcount else []
 
     def begin_writing(self, connection: sa.Connection) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -149,6 +181,11 @@ class SQLite(Dialect):
     def texts(self, name: str) -> tuple[Any, Expression, Expression]:
         table = sa.func.json_each(string(name)).table_valued("key", "value", name=name)
         return table, table.c.value, table.c.key
+
+
+@statement
+def _one_message(dialect: Dialect, new: NewMessages) -> Any:
+    return insert_of_one(dialect, new)
 
 
 create = SQLite
