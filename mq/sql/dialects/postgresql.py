@@ -165,7 +165,9 @@ class PostgreSQL(Dialect):
         return sa.String(length, collation="C")
 
     def among_ids(self, column: Expression) -> sa.ColumnElement[bool]:
-        return column == sa.any_(sa.cast(string("ids"), postgresql.ARRAY(sa.BigInteger)))
+        # In a subquery, so that it is parsed once, and not again for each row that another claim has changed.
+        ids = postgresql.ARRAY(sa.BigInteger)
+        return column == sa.any_(sa.cast(sa.select(sa.cast(string("ids"), ids)).scalar_subquery(), ids))
 
     def id_list(self, ids: Collection[int]) -> object:
         return f"{{{','.join(map(str, ids))}}}"  # far cheaper than a driver's adapting of a list
@@ -179,8 +181,11 @@ class PostgreSQL(Dialect):
         return table, table.c.value, table.c.position
 
     def lock_first(self, change: Change, where: Sequence[sa.ColumnElement[bool]]) -> Sequence[sa.ColumnElement[bool]]:
-        free = sa.select(change.table.c.id).where(*where).with_for_update(skip_locked=True).correlate(None)
-        return [change.table.c.id == sa.any_(sa.func.array(free.scalar_subquery()))]
+        place = sa.literal_column("ctid")  # saves a second trip through the index
+        free = (
+            sa.select(place).select_from(change.table).where(*where).with_for_update(skip_locked=True).correlate(None)
+        )
+        return [place == sa.any_(sa.func.array(free.scalar_subquery()))]
 
 
 def _notify(channel: Expression) -> Expression:
