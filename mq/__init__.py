@@ -11,6 +11,7 @@ from mq.errors import (
     Error,
     HandlerError,
     LeaseLost,
+    Locked,
     QueueFull,
     SchemaError,
     SettingsError,
@@ -19,7 +20,17 @@ from mq.errors import (
 from mq.interface import MessageQueue
 from mq.loader import connect, default_queue, use
 from mq.message import INVALID, Message
-from mq.reports import ChannelStats, ManagerStatus, Replayed, Status, StoredMessage, WorkerStatus
+from mq.reports import (
+    ChannelControl,
+    ChannelStats,
+    ManagerStatus,
+    Replayed,
+    RunStatus,
+    ServiceStatus,
+    Status,
+    StoredMessage,
+    WorkerStatus,
+)
 from mq.schedule import Schedule
 from mq.subscription import Subscription
 
@@ -28,20 +39,24 @@ __version__ = "0.1.0"
 __all__ = [
     "INVALID",
     "BadInput",
+    "ChannelControl",
     "ChannelStats",
     "DatabaseError",
     "Delivery",
     "Error",
     "HandlerError",
     "LeaseLost",
+    "Locked",
     "LogHandler",
     "ManagerStatus",
     "Message",
     "MessageQueue",
     "QueueFull",
     "Replayed",
+    "RunStatus",
     "Schedule",
     "SchemaError",
+    "ServiceStatus",
     "SettingsError",
     "SqlMessageQueue",
     "Status",

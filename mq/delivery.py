@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 from mq import checks, display, times, work
 from mq.checks import NO_JSON
 from mq.draft import Draft, draft_like
-from mq.errors import BadInput, LeaseLost, Unavailable
+from mq.errors import BadInput, LeaseLost, Locked, Unavailable
 from mq.lease import Lease, kept_alive
 from mq.message import Message
 from mq.progress import ProgressWriter
@@ -72,6 +72,7 @@ class Delivery(Message):
         """
         if self._outcome or self._transaction:
             raise BadInput(f"message {self.id} is settled by one transaction: do all its writes in one block")
+        self._refuse_within_anothers_transaction()
         lease = self._lease
         with ExitStack() as stack:
             opened = lease.persist(lambda: stack.enter_context(lease.source.transaction(lease.holder, self.id)))
@@ -123,11 +124,14 @@ class Delivery(Message):
         if self._transaction:
             self._outcome = outcome
             return None
+        self._refuse_within_anothers_transaction()
         lease, outcomes = self._lease, [self._with_progress(outcome)]
 
         def attempt() -> dict[int, int]:
             try:
                 return lease.source.settle(lease.holder, outcomes)
+            except Locked:
+                raise
             except Unavailable:
                 self._in_doubt = True  # it may have gone through, so a repeat that finds nothing is no loss
                 raise
@@ -137,6 +141,12 @@ class Delivery(Message):
             raise work.lease_lost(self.id)
         self._outcome = outcome
         return settled.get(self.id)
+
+    def _refuse_within_anothers_transaction(self) -> None:
+        """It would not be part of that transaction, and on SQLite would wait for it."""
+        for other in in_hand.get():
+            if other._transaction and other.queue.location == self.queue.location:
+                raise BadInput(f"settle message {self.id} after the transaction of message {other.id}, not within it")
 
     def _with_progress(self, outcome: Outcome) -> Outcome:
         return outcome._replace(progress=self._progress.newest()) if self._progress else outcome

@@ -25,6 +25,10 @@ class Unavailable(DatabaseError):
     """The database is unreachable, locked or full. The same call may work later."""
 
 
+class Locked(Unavailable):
+    """Another transaction kept a lock for too long. On SQLite, that is often the caller's own."""
+
+
 class SchemaError(DatabaseError):
     """The queue's tables are missing, or belong to another version of cbmq."""
 

@@ -67,7 +67,7 @@ def check_handler(reference: str, folder: Path, *, must_import: bool) -> None:
 
 
 def check_buildable(owner: type) -> None:
-    _check_call(owner, 0, f"{owner.__name__} is built with no arguments: give its parameters defaults")
+    check_call(owner, 0, f"{owner.__name__} is built with no arguments: give its parameters defaults")
 
 
 def check_shape(reference: str, handler: object) -> None:
@@ -76,10 +76,10 @@ def check_shape(reference: str, handler: object) -> None:
     if inspect.isgeneratorfunction(handler) or inspect.isasyncgenfunction(handler):
         raise HandlerError(f"{reference} is a generator, so calling it would run nothing: remove its yield")
     fix = f"{reference} must take one argument, the message: write def {_last_name(reference)}(message)"
-    _check_call(handler, 1, fix)
+    check_call(handler, 1, fix)
 
 
-def _check_call(function: Callable[..., object], arguments: int, complaint: str) -> None:
+def check_call(function: Callable[..., object], arguments: int, complaint: str) -> None:
     try:
         inspect.signature(function, follow_wrapped=False).bind(*[None] * arguments)
     except TypeError:

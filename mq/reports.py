@@ -22,11 +22,11 @@ class Filters(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class StoredMessage(Message):
-    """A message that `peek` looked at. `size` is the length of the whole body."""
+    """A message that `peek` looked at. `length` counts the characters of the whole body."""
 
     state: StoredState = "waiting"
     key: str | None = None
-    size: int = 0
+    length: int = 0
 
 
 @dataclass(frozen=True)

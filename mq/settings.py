@@ -86,10 +86,16 @@ def _read(path: Path) -> dict[str, Any]:
 
 def _anchored(url: str, folder: Path) -> str:
     """A URL whose file path, if it has one, counts from `folder`."""
+    file = sqlite_file(url)
+    return url if file is None else str(folder / file)
+
+
+def sqlite_file(url: str) -> str | None:
+    """The file that a path or a SQLite URL names."""
     scheme, separator, rest = url.strip().partition(":///")
     if separator and scheme.startswith("sqlite") and rest != ":memory:":
-        return str(folder / rest.partition("?")[0])
-    return url if looks_like_url(url) else str(folder / os.path.expanduser(url.strip()))
+        return rest.partition("?")[0]
+    return None if looks_like_url(url) else os.path.expanduser(url.strip())
 
 
 def looks_like_url(text: str) -> bool:

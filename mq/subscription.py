@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mq import checks, references, times
 from mq.errors import BadInput
+from mq.message import INVALID
 from mq.times import Duration
 
 DEFAULT_ATTEMPTS = 25
@@ -66,6 +67,8 @@ def with_options(
     concurrency: int | None,
     batch: int | None,
 ) -> Subscription:
+    if subscription.channel != INVALID:
+        checks.sending_channel(subscription.channel)
     if subscription.handler is None and (timeout, concurrency, batch) != (None, None, None):
         raise BadInput("timeout, concurrency and batch apply to a handler: name one")
     return replace(

@@ -30,8 +30,12 @@ class Holder(NamedTuple):
 
 
 def new_holder(lease: float, *, single: bool = False) -> Holder:
+    return Holder(random_id(), lease, single)
+
+
+def random_id() -> int:
     # Not the shared generator, which an application may have seeded alike in every process.
-    return Holder(random.SystemRandom().getrandbits(62) + 1, lease, single)
+    return random.SystemRandom().getrandbits(62) + 1
 
 
 class Claim(NamedTuple):

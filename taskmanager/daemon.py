@@ -2,8 +2,10 @@
 
 import logging
 import os
+import select
 import subprocess
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 import psutil
@@ -17,15 +19,18 @@ from taskmanager.supervisor import supervise
 log = logging.getLogger("taskmanager")
 
 _READY = "ready"
+_SLOW_START = 20.0
 
 
-def start(options: Options) -> int:
+def start(options: Options, on_slow: Callable[[], None]) -> int:
     """Return the daemon's pid once it is working, or raise with the reason that it is not."""
     read, write = os.pipe()
     quiet = subprocess.DEVNULL
     process = spawn("daemon", options, {"answer": write}, stdout=quiet, stderr=quiet, pass_fds=[write])
     os.close(write)
     with open(read, encoding="utf-8") as pipe:
+        if not select.select([pipe], [], [], _SLOW_START)[0]:
+            on_slow()
         answer = pipe.readline().strip()
     if answer == _READY:
         return process.pid

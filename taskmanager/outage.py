@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from mq.errors import DatabaseError
+from mq.errors import DatabaseError, Locked, Unavailable
 
 Result = TypeVar("Result")
 
@@ -33,13 +33,18 @@ class Outage:
             log.info("the database is back", extra={"topic": "database", "state": None})
 
 
-def persist(call: Callable[[], Result], despite: type[DatabaseError] = DatabaseError) -> Result:
-    """Make a call that is safe to repeat, until it gets through."""
+def persist(call: Callable[[], Result], *, for_handler: bool = False) -> Result:
+    """Make a call that is safe to repeat, until it gets through.
+
+    A handler's call outlasts only an outage. A lock may be the handler's own, and then it must fail to free it.
+    """
     outage = Outage()
     while True:
         try:
             result = call()
-        except despite as error:
+        except DatabaseError as error:
+            if for_handler and (isinstance(error, Locked) or not isinstance(error, Unavailable)):
+                raise
             outage.note(error)
         else:
             outage.over()

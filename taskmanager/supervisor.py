@@ -29,6 +29,7 @@ log = logging.getLogger("taskmanager")
 STOP, STOP_NOW, RELOAD = signal.SIGTERM, signal.SIGQUIT, signal.SIGHUP
 
 _TICK = 0.1
+_ANNOUNCING_WAIT = 5.0
 _CLOSING_WAIT = 3.0
 # A launcher such as `timeout` passes on a signal that its group has already had. That is not a second one.
 _ECHO = 0.25
@@ -58,7 +59,7 @@ class Supervisor:
         self._parts: list[Crew | ServicePost] = [self._crew, *self._posts]
         self._working = self._announced = self._stopping = False
         self._stop_asked_at = -math.inf
-        self._give_up_at = math.inf
+        self._announce_by = self._give_up_at = math.inf
 
     def run(self, signals: int) -> None:
         self._log_start()
@@ -81,9 +82,11 @@ class Supervisor:
 
     def _step(self) -> None:
         self._tend()
-        self._working = self._working or all(part.is_ready for part in self._parts)
-        # Not before `taskmanager status` would say so too.
-        if not self._announced and self._keeper.announced and self._keeper.announced.state == "running":
+        if not self._working and all(part.is_ready for part in self._parts):
+            self._working, self._announce_by = True, time.monotonic() + _ANNOUNCING_WAIT
+        # Not before `taskmanager status` would say so too, unless a handler already keeps SQLite locked.
+        is_listed = self._keeper.announced and self._keeper.announced.state == "running"
+        if not self._announced and (is_listed or time.monotonic() >= self._announce_by):
             self._announced = True
             log.info("ready")
             self._on_ready()

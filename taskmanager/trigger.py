@@ -9,6 +9,7 @@ from contextvars import Context
 from weakref import WeakSet
 
 from mq.errors import BadInput, Error
+from mq.references import check_call
 
 log = logging.getLogger(__name__)
 
@@ -93,12 +94,7 @@ class Trigger:
 def _check(function: Callable[[], object]) -> None:
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise BadInput("a trigger's function is a generator, so calling it would run nothing: remove its yield")
-    try:
-        inspect.signature(function, follow_wrapped=False).bind()
-    except TypeError:
-        raise BadInput("Trigger takes a function that needs no arguments: write Trigger(sync), not sync()") from None
-    except ValueError:
-        pass  # some built-ins have no signature to check
+    check_call(function, 0, "Trigger takes a function that needs no arguments: write Trigger(sync), not sync()")
 
 
 def _in_child() -> None:

@@ -4,7 +4,7 @@ import logging
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 
@@ -12,7 +12,7 @@ import psutil
 
 from mq import times, work
 from mq.delivery import Delivery
-from mq.errors import DatabaseError, LeaseLost, Unavailable
+from mq.errors import DatabaseError, LeaseLost
 from mq.interface import MessageQueue
 from mq.lease import Lease
 from mq.work import Holder
@@ -104,7 +104,7 @@ class Worker:
         self._outage.over()
         if claim is None:
             return
-        lease = Lease(self._queue, self._source, self._holder, subscription, claim, _persist_while_away)
+        lease = Lease(self._queue, self._source, self._holder, subscription, claim, partial(persist, for_handler=True))
         messages = [Delivery(message, lease) for message in claim.messages]
         turn = Turn(subscription, handler, self._turns.claimed(subscription), claim.at.timestamp() - time.monotonic())
         if claim.suspicion >= work.ALONE:
@@ -166,7 +166,3 @@ class Worker:
                     self._source.rest()
                 finally:
                     self._claiming.release()
-
-
-def _persist_while_away(call: Callable[[], object]) -> object:
-    return persist(call, despite=Unavailable)

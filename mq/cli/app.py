@@ -14,7 +14,7 @@ from click.exceptions import Exit, NoArgsIsHelpError
 import mq
 from mq import loader
 from mq.cli.output import remark
-from mq.settings import Settings, find_settings, looks_like_url
+from mq.settings import Settings, find_settings, sqlite_file
 
 NOTHING_THERE = 1
 FAILED = 2
@@ -98,14 +98,8 @@ def refuse_backend(name: str, feature: str = "") -> NoReturn:
 
 def missing_file(url: str) -> str | None:
     """The SQLite file that connecting to this URL would create."""
-    scheme, _, rest = url.strip().partition(":///")
-    if not looks_like_url(url):
-        file = os.path.expanduser(url)
-    elif scheme.startswith("sqlite") and rest != ":memory:":
-        file = rest.partition("?")[0]
-    else:
-        return None
-    return None if os.path.exists(file) else file
+    file = sqlite_file(url)
+    return None if file is None or os.path.exists(file) else file
 
 
 def _equipped(command: click.Command) -> click.Command:

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _PAGE = 500
 _BODY_IN_PAGE = 10_000
 _REST_AFTER_COUNTING = 4
-_SHORTER = {"oldest_wait": "oldest", "oldest_running": "longest", "sent_total": "sent", "completed_total": "done"}
+_SHORTER = {"oldest_wait": "oldest", "oldest_running": "longest", "sent_total": "sent", "completed_total": "completed"}
 _STATS_HEADERS = [_SHORTER.get(field.name, field.name) for field in fields(ChannelStats)]
 
 

@@ -116,8 +116,6 @@ def _check(wanted: Subscription, replaces: str | None, **rules: Any) -> None:
     """The queue would refuse these too, but by then its database might have been created."""
     with_options(wanted, **rules)
     checks.optional_name("replaces", replaces)
-    if wanted.channel != mq.INVALID:
-        checks.sending_channel(wanted.channel)
 
 
 def _check_import(handler: str, folder: Path) -> None:

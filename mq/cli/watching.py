@@ -23,7 +23,7 @@ def watch(id: int) -> None:
     anything else a line for each change.
 
     Example:
-      mq watch "$(mq send --channel exports 2030)"
+      mq watch 42
     """
     changes = open_sql_queue(creates=False).watch(id)
     status = next(changes, None)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import case, func, select, union_all
 
-from mq import times
+from mq import times, work
 from mq.message import INVALID, Message
 from mq.sql import departures, holders, upkeep, visibility
 from mq.sql.database import Database
@@ -91,7 +91,7 @@ def removed_message(row: Row) -> Message:
 
 def lease(subscription: Subscription, holder: Holder, link: Link, reader: Reader, ids: list[int]) -> list[Row] | None:
     """Take messages for a holder, unless the subscription already runs as many as it may."""
-    params = {"holder": holder.id, "subscription": subscription.id, "claim": ids[0], **reader._asdict()}
+    params = {"holder": holder.id, "subscription": subscription.id, "claim": work.random_id(), **reader._asdict()}
     if holder.single:
         rows = link.change(_leasing(), ids, **params)
         if rows:

@@ -83,11 +83,12 @@ def _count_waiting(link: Link, channel: str, most: int) -> int:
 def _waiting(dialect: Dialect) -> Any:
     channel = string("channel")
     due = visibility.promotable(dialect, channel, dialect.now, m.id).where(m.promote_at > constant(0))
-    ready, promotable = (
+    staged = visibility.promotable(dialect, channel, constant(0), m.consumer, m.key).distinct()
+    ready, promotable, keys = (
         select(func.count()).select_from(query.limit(number("most")).subquery()).scalar_subquery()
-        for query in (visibility.ready(dialect, channel, m.id), due)
+        for query in (visibility.ready(dialect, channel, m.id), due, staged)
     )
-    return select(ready + promotable)
+    return select(ready + promotable + keys)
 
 
 @statement

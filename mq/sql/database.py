@@ -1,6 +1,5 @@
 """Running jobs on the database: transactions, unseen retries, and errors that say what to do."""
 
-import math
 import random
 import time
 from collections.abc import Callable, Iterator
@@ -10,10 +9,11 @@ from typing import TypeVar, TypeVarTuple
 from sqlalchemy.exc import DBAPIError
 
 from mq import display
-from mq.errors import DatabaseError, Error, SchemaError, Unavailable
+from mq.errors import DatabaseError, Error, Locked, SchemaError, Unavailable
 from mq.sql.dialects.base import IDLE_IN_TRANSACTION, Mode, Trouble
 from mq.sql.engines import Target, open_engine
 from mq.sql.link import Link, OwnLink
+from mq.sql.outages import Outages
 from mq.sql.pool import Pool
 
 Result = TypeVar("Result")
@@ -23,7 +23,6 @@ PATIENCE = 20.0
 """Seconds to wait for a lock, or for the answer to one statement."""
 
 _SURVEY_PATIENCE = 300.0
-_STALL = 0.5
 
 
 class Database:
@@ -33,7 +32,7 @@ class Database:
         self.pool = Pool(self.dialect, self.engine, owns_engine=owns_engine)
         self.errors = (self.engine.dialect.loaded_dbapi.Error, DBAPIError)
         self.patience = PATIENCE
-        self._steady_since = -math.inf
+        self.outages = Outages()
 
     def execute(self, job: Callable[[Link, *Arguments], Result], *arguments: *Arguments) -> Result:
         """Run a job that only reads, or that writes with one statement."""
@@ -64,7 +63,7 @@ class Database:
                     link.send_sql(begin)
                 result = job(link, *arguments)
                 if begin:
-                    link.send_sql("COMMIT")
+                    self.dialect.commit(link)
             except BaseException as error:
                 silent = link is not None and link.deadline.passed
                 if link:
@@ -76,8 +75,6 @@ class Database:
             else:
                 self.dialect.after_job(link)
                 self.pool.give_back(link)
-                if self._steady_since == math.inf:
-                    self._steady_since = time.monotonic()
                 return result
 
     def waited_out(self, error: BaseException, started: float, patience: float) -> bool:
@@ -85,8 +82,7 @@ class Database:
         waited = time.monotonic() - started
         if self.dialect.classify(_from_driver(error)) is not Trouble.CONFLICT or waited > patience:
             return False
-        if waited > _STALL:
-            self.note_outage()
+        self.outages.note(waited)
         time.sleep(random.uniform(0.001, 0.005))
         return True
 
@@ -97,13 +93,6 @@ class Database:
         if idle_limit != self.dialect.idle_limit:
             self.dialect.idle_limit = idle_limit
             self.pool.close()
-
-    def note_outage(self) -> None:
-        self._steady_since = math.inf
-
-    def steady_for(self) -> float:
-        """Seconds since this process last saw the database come back from being away."""
-        return time.monotonic() - self._steady_since
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
@@ -126,11 +115,11 @@ class Database:
             return SchemaError(f"the queue's tables are missing from {where} ({cause}): run `mq migrate`")
         if trouble is Trouble.OTHER and not connecting:
             return DatabaseError(f"the database {where} refused: {cause}")
-        self.note_outage()
+        self.outages.note()
         if trouble is Trouble.CONFLICT:
-            return Unavailable(
+            return Locked(
                 f"another transaction keeps {where} locked ({cause}): end it, "
-                "or if it is your own, join it with connection="
+                "or if it is your own, send with connection= and settle messages after it"
             )
         if trouble is Trouble.FULL:
             return Unavailable(f"cannot write to {where} ({cause}): free some disk space. What is stored is intact")

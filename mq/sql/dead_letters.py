@@ -1,6 +1,6 @@
 """Moving messages to `cbInvalid` and back."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Any
 
 from sqlalchemy import ColumnElement, and_, func, literal, null, select
@@ -67,7 +67,7 @@ def reject(link: Link, message: Message, reason: str) -> None:
 
 def replay(link: Link, ids: Collection[int]) -> Replayed:
     """Make dead and retrying messages due now. A dead one starts its attempts afresh, and never expires."""
-    changed = link.change(_hastening(), ids)
+    changed = link.change(_hastening(True), ids)
     plain, skipped = [], []
     for id, channel, consumer, key in link.rows(_dead(), ids=link.dialect.id_list(ids)):
         if key is None:
@@ -80,6 +80,11 @@ def replay(link: Link, ids: Collection[int]) -> Replayed:
     for channel in {channel for _, channel in changed}:
         link.dialect.wake_readers(link, channel)
     return Replayed(sorted(id for id, _ in changed), skipped)
+
+
+def hasten(link: Link, ids: Collection[int]) -> None:
+    """Make deferred messages due now, whether or not they are retrying."""
+    link.change(_hastening(False), ids)
 
 
 def _key_is_live(link: Link, channel: str, consumer: str, key: str) -> bool:
@@ -145,9 +150,9 @@ def _dead(dialect: Dialect) -> Any:
 
 
 @statement
-def _hastening(dialect: Dialect) -> Change:
-    where: Sequence[ColumnElement[bool]] = [IS_RETRYING, m.original_channel.is_(None)]
-    return Change(messages, where, due_now(dialect), [m.channel])
+def _hastening(dialect: Dialect, retrying: bool) -> Change:
+    where = [IS_RETRYING, m.original_channel.is_(None)] if retrying else [m.state == constant(DEFERRED)]
+    return Change(messages, where, _due_now(dialect), [m.channel])
 
 
 @statement
@@ -156,12 +161,12 @@ def _revival(dialect: Dialect) -> Change:
         "channel": m.original_channel,
         "consumer": m.original_consumer,
         "owns_key": number("owns_key"),
-        **due_now(dialect),
+        **_due_now(dialect),
         **dict.fromkeys(("attempt", "suspicion", "retrying"), constant(0)),
         **dict.fromkeys(("original_channel", "original_consumer", "expires_at", "reason", "follower"), null()),
     }
     return Change(messages, [m.original_channel.is_not(None), _AT_REST], values, [m.channel])
 
 
-def due_now(dialect: Dialect) -> dict[str, Any]:
+def _due_now(dialect: Dialect) -> dict[str, Any]:
     return {"state": constant(READY), "deliver_at": dialect.now, "promote_at": null()}

@@ -1,6 +1,7 @@
 """From what a user names as the database to a dialect and an engine."""
 
 import os
+import re
 from importlib import import_module
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -63,6 +64,7 @@ def _parse(text: str) -> URL:
         url = make_url(text)
     except (ArgumentError, ValueError):
         raise SettingsError(f"the database URL cannot be read: {_FORMS}") from None
-    if url.password and "@" in text.partition("://")[2].partition(":")[2].partition("@")[2]:
-        raise SettingsError("the database URL has a second @: write one that is in the password as %40")
+    has_second_at = "@" in text.partition("://")[2].partition(":")[2].partition("@")[2]
+    if url.password and (has_second_at or re.search(r"\?\w+=", url.password)):  # or the @ is in the query
+        raise SettingsError("the database URL has a stray @: write one that is in a password or an option as %40")
     return url

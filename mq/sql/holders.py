@@ -17,10 +17,13 @@ from mq.work import Holder, Outcome
 
 m, h = messages.c, holders.c
 
+_PROMPT_RETRIES = 3
+
 
 class Held(NamedTuple):
     id: int
     attempt: int
+    suspicion: int
     beat: int | None
     subscription: int | None
     original_channel: str | None
@@ -96,7 +99,9 @@ def _verdicts(
 def _charge(link: Link, held: Held, reason: str, back_off: bool) -> Outcome:
     rule = subscriptions.by_id(link, held.subscription) or Subscription("", "")
     delay = rule.retry_delay(held.attempt, None if held.beat is None else held.beat / times.SECOND)
-    if delay is not None and not back_off:
+    # One that never gives up, and kills every worker that takes it, must leave them time for other work.
+    is_endless = rule.attempts is None or held.beat is not None
+    if delay is not None and not back_off and not (is_endless and held.suspicion >= _PROMPT_RETRIES):
         delay = 0
     # A suspect is claimed by itself, so that a second crash takes no finished work with it.
     return work.failed(held.id, reason, delay, invalid=held.original_channel is not None)._replace(suspect=True)

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import delete, select
 
@@ -15,6 +15,8 @@ from mq.sql.statements import Query, number, statement, string
 from mq.sql.tables import managers
 
 g = managers.c
+
+Report = TypeVar("Report")
 
 
 def announce(link: Link, manager: ManagerStatus, lease: float) -> None:
@@ -41,11 +43,16 @@ def forget_silent(link: Link) -> None:
 
 def _to_status(report: dict[str, Any], age: float) -> ManagerStatus:
     for worker in report["workers"]:
-        worker["running"] = [RunStatus(**{**run, "seconds": run["seconds"] + age}) for run in worker["running"]]
-    report["workers"] = [WorkerStatus(**worker) for worker in report["workers"]]
-    report["services"] = [ServiceStatus(**service) for service in report["services"]]
+        worker["running"] = [_build(RunStatus, {**run, "seconds": run["seconds"] + age}) for run in worker["running"]]
+    report["workers"] = [_build(WorkerStatus, worker) for worker in report["workers"]]
+    report["services"] = [_build(ServiceStatus, service) for service in report["services"]]
     report["started_at"] = datetime.fromisoformat(report["started_at"])
-    return ManagerStatus(**report)
+    return _build(ManagerStatus, report)
+
+
+def _build(kind: type[Report], values: dict[str, Any]) -> Report:
+    """During a rolling deploy, a newer manager may report more than is known here."""
+    return kind(**{name: value for name, value in values.items() if name in kind.__annotations__})
 
 
 @statement

@@ -12,7 +12,7 @@ from mq.draft import SendOptions, draft_for, make_draft
 from mq.errors import BadInput
 from mq.interface import MessageQueue
 from mq.lease import Lease
-from mq.message import INVALID, Message
+from mq.message import Message
 from mq.references import Handler
 from mq.reports import (
     ChannelControl,
@@ -210,8 +210,6 @@ class SqlMessageQueue(MessageQueue):
         folder = project_folder()
         wanted = identify(channel, handler, consumer, producer, folder)
         wanted = with_options(wanted, attempts, backoff, timeout, concurrency, batch)
-        if wanted.channel != INVALID:
-            checks.sending_channel(wanted.channel)
         if wanted.handler and check:
             references.check_handler(wanted.handler, folder, must_import=not isinstance(handler, str))
         old_consumer = checks.optional_name("replaces", replaces)

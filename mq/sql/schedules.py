@@ -1,12 +1,14 @@
 """Storing schedules, and sending their beats."""
 
 from dataclasses import asdict, fields, replace
+from functools import cache
 from typing import Any
 
 from sqlalchemy import delete, select, update
 
 from mq import checks, times
 from mq.draft import Draft
+from mq.errors import BadInput
 from mq.schedule import Schedule
 from mq.sql import sending, subscriptions, upkeep
 from mq.sql.database import Database
@@ -46,10 +48,20 @@ def due(dialect: Dialect) -> Query:
 def send_due(database: Database) -> bool:
     """Send the beats of one chunk of due schedules. Returns whether there may be more."""
     names = database.execute(lambda link: link.column(_due()))
-    for channel in {database.transact(_beat, name) for name in names}:
+    for name in names:
+        try:
+            channel = database.transact(_beat, name)
+        except BadInput as error:  # this host lacks its zone; another manager's may have it
+            _report_once(name, str(error))
+            continue
         if channel:
             upkeep.fold(database, channel)  # beats collapse even when nothing reads the channel
     return len(names) == _CHUNK
+
+
+@cache
+def _report_once(name: str, problem: str) -> None:
+    upkeep.log.error("cannot send the beats of schedule %s: %s", name, problem)
 
 
 def _beat(link: Link, name: str) -> str | None:

@@ -13,7 +13,7 @@ from mq.sql import dead_letters
 from mq.sql.database import Database
 from mq.sql.dialects.base import Dialect
 from mq.sql.link import Link
-from mq.sql.rows import MESSAGE_COLUMNS, MESSAGE_WIDTH, to_message
+from mq.sql.rows import MESSAGE_COLUMNS, to_message
 from mq.sql.statements import Query, number, statement, string
 from mq.sql.tables import RUNNING, constant, messages
 
@@ -66,10 +66,7 @@ def page(link: Link, selection: Selection, after: int, limit: int, body_limit: i
         return []
     params = _params(link, selection)
     rows = link.rows(_page(tuple(params)), **params, after=after, limit=limit, body_limit=body_limit)
-    return [
-        StoredMessage(**vars(to_message(row)), **dict(zip(("state", "key", "size"), row[MESSAGE_WIDTH:], strict=True)))
-        for row in rows
-    ]
+    return [StoredMessage(**vars(to_message(row)), state=row[-3], key=row[-2], length=row[-1]) for row in rows]
 
 
 def in_chunks(database: Database, selection: Selection, job: Callable[[Link, list[int]], Result]) -> Iterator[Result]:

@@ -28,8 +28,7 @@ from mq.sql.claiming import Position, Reader
 from mq.sql.database import Database
 from mq.sql.dialects.base import Dialect, Mode
 from mq.sql.link import Link
-from mq.sql.statements import Change, statement
-from mq.sql.tables import DEFERRED, constant, messages
+from mq.sql.statements import statement
 from mq.sql.transaction import open_transaction
 from mq.subscription import Subscription
 from mq.work import Claim, Holder, Outcome, Transaction
@@ -142,7 +141,7 @@ class SqlWorkSource:
         upkeep.catch_up(self._database)
         for channel in {each.channel for each in subscriptions}:
             deferred = selection.select_by(channel, None, {"state": "deferred"})
-            list(selection.in_chunks(self._database, deferred, _hasten))
+            list(selection.in_chunks(self._database, deferred, dead_letters.hasten))
 
     def announce(self, manager: ManagerStatus) -> None:
         self._database.execute(managers.announce, manager, self._lease)
@@ -158,16 +157,7 @@ class SqlWorkSource:
     def _check_renewals(self) -> None:
         """If our own renewals stalled, then so may everyone's have."""
         if self._renewed_at is not None and time.monotonic() - self._renewed_at > self._lease / 2:
-            self._database.note_outage()
-
-
-def _hasten(link: Link, ids: list[int]) -> None:
-    link.change(_hastening(), ids)
-
-
-@statement
-def _hastening(dialect: Dialect) -> Change:
-    return Change(messages, [messages.c.state == constant(DEFERRED)], dead_letters.due_now(dialect))
+            self._database.outages.note()
 
 
 @statement

@@ -3,7 +3,7 @@
 from dataclasses import asdict, fields
 from typing import Any
 
-from sqlalchemy import case, delete, null, or_, select
+from sqlalchemy import ColumnElement, case, delete, null, or_, select, update
 
 from mq.draft import Draft
 from mq.sql import keys
@@ -56,7 +56,10 @@ def take_over(database: Database, new: Subscription, old: Subscription) -> Subsc
     """Put one subscription in another's place, with its messages, dead ones too. Safe to repeat."""
 
     def swap(link: Link) -> Subscription:
-        remove(link, old)
+        if find(link, new):
+            remove(link, old)
+        else:  # it keeps its id, by which the runs under way count against `concurrency`
+            link.run(_rename(), **_params(old), new=new.consumer)
         return save(link, new)
 
     saved = database.transact(swap)
@@ -97,7 +100,16 @@ def _save(dialect: Dialect) -> Any:
 
 @statement
 def _remove(dialect: Dialect) -> Any:
-    return delete(subscriptions).where(*(s[name] == string(name) for name in _IDENTITY))
+    return delete(subscriptions).where(*_identified())
+
+
+@statement
+def _rename(dialect: Dialect) -> Any:
+    return update(subscriptions).where(*_identified()).values(consumer=string("new"))
+
+
+def _identified() -> list[ColumnElement[bool]]:
+    return [s[name] == string(name) for name in _IDENTITY]
 
 
 @statement

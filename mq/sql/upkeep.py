@@ -51,14 +51,14 @@ def reap(database: Database, *, watching: bool = False) -> None:
         for id, lease, single in database.execute(lambda link: link.rows(_lapsed()))
     ]
     uptime = database.execute(database.dialect.uptime) if lapsed else 0
-    lapsed = [holder for holder in lapsed if holder.lease <= min(uptime, database.steady_for())]
+    lapsed = [holder for holder in lapsed if holder.lease <= uptime and database.outages.none_within(holder.lease)]
     if lapsed and not watching and database.transact(holders.any_is_a_busy_worker, lapsed):
         # Unseen by this process, an outage may have only just ended. A live manager renews within this.
         time.sleep(_CHANCE_TO_RENEW)
 
     def take_back(link: Link, holder: Holder) -> int:
         # Asked under the lock, since the wait for it may have been the outage.
-        return holders.take_back(link, holder) if holder.lease <= database.steady_for() else 0
+        return holders.take_back(link, holder) if database.outages.none_within(holder.lease) else 0
 
     for holder in lapsed:
         if count := database.transact(take_back, holder):

@@ -92,7 +92,8 @@ def run(
     if not subscriptions and not options.services and (detach or log_format == "text"):
         remark("No handler is subscribed for it to run yet: add one with `mq subscribe`")
     if detach:
-        remark(f"Running as process {daemon.start(options)} on {location}, with its log in {options.log_file}")
+        pid = daemon.start(options, lambda: remark(f"Still starting: {options.log_file} says what it waits for"))
+        remark(f"Running as process {pid} on {location}, with its log in {options.log_file}")
     else:
         supervise(options)
 

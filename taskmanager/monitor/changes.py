@@ -28,8 +28,8 @@ def reject(queue: mq.SqlMessageQueue, arguments: Arguments) -> Arguments:
     return {"rejected": queue.reject_all(**{"reason": "rejected in the monitor", **_selection(arguments, "reason")})}
 
 
-def delete(queue: mq.SqlMessageQueue, arguments: Arguments) -> Arguments:
-    return {"deleted": queue.purge(**_selection(arguments))}
+def purge(queue: mq.SqlMessageQueue, arguments: Arguments) -> Arguments:
+    return {"purged": queue.purge(**_selection(arguments))}
 
 
 def pause(queue: mq.SqlMessageQueue, arguments: Arguments) -> Arguments:
@@ -87,4 +87,4 @@ def _route(change: Callable[[mq.SqlMessageQueue, Arguments], Arguments]) -> Rout
     return Route(f"/api/{change.__name__}", endpoint, methods=["POST"])
 
 
-ROUTES = [_route(change) for change in (replay, reject, delete, pause, resume)]
+ROUTES = [_route(change) for change in (replay, reject, purge, pause, resume)]

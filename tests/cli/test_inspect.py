@@ -27,7 +27,7 @@ def test_stats(cli, queue):
     assert counts == {"channel": "c", **expected, "sent_total": 6, "completed_total": 1}
     table = dict(zip(*cli("stats").rows(), strict=True))
     assert {name: int(table[name.upper()]) for name in expected} == expected
-    assert (table["SENT"], table["DONE"]) == ("6", "1")
+    assert (table["SENT"], table["COMPLETED"]) == ("6", "1")
 
 
 @on_sqlite

@@ -126,4 +126,4 @@ def weigh(messages):
 def weigh_running(message):
     if message.body != "small":
         running = message.queue.peek(state="running", body_limit=0, limit=1000)
-        note("held", message, size=sum(each.size for each in running))
+        note("held", message, size=sum(each.length for each in running))

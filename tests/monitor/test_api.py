@@ -57,7 +57,7 @@ def test_messages_are_paged_and_filtered(queue, client):
     assert found(channel="orders", contains="apple", after=ids[2]) == [ids[3]]
     assert found(state="invalid", original_channel="mail", consumer="") == [dead]
     (cut,) = client.get("/api/messages?channel=cbInvalid").json()
-    assert (len(cut["body"]), cut["size"]) == (4096, 5000)
+    assert (len(cut["body"]), cut["length"]) == (4096, 5000)
     whole = client.get(f"/api/messages/{dead}").json()
     assert queue.peek(ids=dead)[0].as_dict().items() <= whole.items()
     assert client.get(f"/api/messages/{dead}/status").json()["reason"] == "it broke"
@@ -88,8 +88,8 @@ def test_changes_to_one_message_and_to_all_that_match(queue, client):
     assert post("reject", all=True, channel="orders", contains="apple", reason="bruised") == {"rejected": 2}
     assert [(each.id, each.reason) for each in queue.peek(mq.INVALID)] == [(a, "bruised"), (b, "bruised")]
     assert post("replay", ids=[a]) == {"replayed": 1, "skipped": []}
-    assert post("delete", all=True, channel=mq.INVALID, original_channel="orders") == {"deleted": 1}
-    assert post("delete", ids=[c]) == {"deleted": 1}
+    assert post("purge", all=True, channel=mq.INVALID, original_channel="orders") == {"purged": 1}
+    assert post("purge", ids=[c]) == {"purged": 1}
     assert states(queue) == {a: "waiting", other: "waiting"}
     assert post("pause", channels=["orders", "mail"], until="1h") == {"paused": 2}
     assert post("resume", channels=["mail", "unknown"]) == {"resumed": 1}
@@ -101,12 +101,12 @@ def test_bad_requests_say_why_and_change_nothing(queue, client):
     (id,) = queue.send("orders")
     dead = dead_letter(queue, "orders")
     for action, body, status, cause in [
-        ("delete", '{"channel": "orders"}', 400, "which messages"),
-        ("delete", '{"channel": "orders", "all": true, "ids": null}', 400, "which messages"),
-        ("delete", '{"channel": "orders", "all": "false"}', 400, "which messages"),
-        ("delete", '{"channel": "orders", "all": true, "contians": "x"}', 400, "contians"),
-        ("delete", '{"all": true}', 400, "name a channel"),
-        ("delete", f'{{"ids": [{id}, "x"]}}', 400, "whole number"),
+        ("purge", '{"channel": "orders"}', 400, "which messages"),
+        ("purge", '{"channel": "orders", "all": true, "ids": null}', 400, "which messages"),
+        ("purge", '{"channel": "orders", "all": "false"}', 400, "which messages"),
+        ("purge", '{"channel": "orders", "all": true, "contians": "x"}', 400, "contians"),
+        ("purge", '{"all": true}', 400, "name a channel"),
+        ("purge", f'{{"ids": [{id}, "x"]}}', 400, "whole number"),
         ("replay", "{}", 400, "which messages"),
         ("reject", f'{{"ids": [{id}], "reason": 5}}', 400, "must be text"),
         ("pause", '{"channels": "orders"}', 400, "which channels"),
@@ -129,7 +129,7 @@ def test_bad_requests_say_why_and_change_nothing(queue, client):
         ("/api/messages/99", 404, "no message 99"),
         ("/api/messages/99/events", 404, "no message 99"),
         (f"/messages/{2**64}", 400, "at most"),
-        ("/api/delete", 405, "Not Allowed"),
+        ("/api/purge", 405, "Not Allowed"),
     ]:
         response = client.get(path)
         assert (response.status_code, cause in response.json()["error"]) == (status, True), (path, response.text)

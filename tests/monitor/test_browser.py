@@ -74,7 +74,7 @@ def test_paging_filtering_and_repairing(queue, address, page):
     page.get_by_role("link", name="Next page").click()
     expect(page.locator("tbody tr")).to_have_count(10)
     page.wait_for_load_state()
-    press(page, "Delete all")
+    press(page, "Purge all")
     page.locator("#cancel").click()
     confirm(page, "Reject all", "60 messages rejected", "bruised")
 
@@ -85,11 +85,11 @@ def test_paging_filtering_and_repairing(queue, address, page):
     page.get_by_role("link", name=f"#{apples[1]}", exact=True).click()
     expect(page.locator("#reason")).to_have_text("bruised")
     page.wait_for_load_state()
-    confirm(page, "Delete", "1 message deleted")
+    confirm(page, "Purge", "1 message purged")
 
     page.goto(f"{address}/dead-letters?original_channel=orders")
     page.get_by_label("Select this page").check()
-    confirm(page, "Delete", "50 messages deleted")
+    confirm(page, "Purge", "50 messages purged")
     expect(page.locator("tbody tr")).to_have_count(8)
     confirm(page, "Replay all", "8 messages replayed")
     assert states(queue) == {**dict.fromkeys([apples[0], *apples[-8:], pear], "waiting"), bystander: "invalid"}

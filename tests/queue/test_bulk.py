@@ -19,7 +19,7 @@ def test_it_takes_the_options_of_send(queue):
     queue.send_many("orders", ("a", "📦"), deliver_after=60, expires=60, **options)
     for message in (stored := queue.peek()):
         assert {name: getattr(message, name) for name in options} == options
-        assert (message.state, message.size, (message.expires_at - message.sent_at).seconds) == ("deferred", 1, 120)
+        assert (message.state, message.length, (message.expires_at - message.sent_at).seconds) == ("deferred", 1, 120)
     assert len(stored) == 2
 
 

@@ -110,7 +110,7 @@ def test_peek_filters(queue):
 def test_peek_can_shorten_bodies(queue):
     queue.send("orders", "📦é" * 5)
     (message,) = queue.peek(body_limit=3)
-    assert (message.body, message.size) == ("📦é📦", 10)
+    assert (message.body, message.length) == ("📦é📦", 10)
 
 
 def test_purge_leaves_running_messages_dead_letters_and_other_channels(queue, one_of_each):

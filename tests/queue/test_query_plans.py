@@ -82,7 +82,7 @@ def test_every_write_to_a_stored_message_goes_by_its_id(blank_url, shop, observe
         for name, sql, count in prepared.fetchall():
             if sql.startswith(("UPDATE mq_messages", "DELETE FROM mq_messages")):
                 plan = link.send_sql(f"EXPLAIN EXECUTE {name}({', '.join(['NULL'] * count)})").fetchall()
-                yield sql, set(re.findall(r"Scan (?:using|on) (\w+)", str(plan)))
+                yield sql, set(re.findall(r"(?<!Tid )Scan (?:using|on) (\w+)", str(plan)))
 
     with mq.connect(blank_url) as queue:
         work(queue)

@@ -1,5 +1,6 @@
 """Creating and upgrading the tables, and living beside an application's own."""
 
+import sys
 from contextlib import closing
 
 import pytest
@@ -148,7 +149,7 @@ def test_an_applications_alembic_and_the_queue_leave_each_other_alone(url, engin
             config.attributes["connection"] = connection
             return getattr(command, name)(config, *arguments, **options)
 
-    config = Config(folder / "alembic.ini")
+    config = Config(folder / "alembic.ini", stdout=sys.stdout)  # the default is what an earlier test captured
     config.set_main_option("script_location", str(folder / "revisions"))
     command.init(config, str(folder / "revisions"))
     bare_project.write("revisions/env.py", ENV)

@@ -116,6 +116,9 @@ class Dialect(ABC):
     def begin(self, link: "OwnLink", mode: Mode) -> str | None:
         """The SQL that opens a job's transaction, if it needs one."""
 
+    def commit(self, link: "OwnLink") -> None:
+        link.send_sql("COMMIT")
+
     def roll_back(self, link: "OwnLink") -> None:
         link.send_sql("ROLLBACK")
 

@@ -32,6 +32,7 @@ _OLDEST = {"MySQL": (8, 0, 17), "MariaDB": (10, 6, 0)}
 _COLLATIONS = {"MySQL": "utf8mb4_0900_bin", "MariaDB": "utf8mb4_nopad_bin"}
 _MIGRATION_LOCK = "MD5(CONCAT('cbmq.', DATABASE()))"
 _MIGRATION_WAIT = 3600
+_ALLOW_IDLING = "SET wait_timeout = DEFAULT"
 _INSERT_BYTES = 1024 * 1024
 _ESCAPED = "\\\n\r\x1a'\""
 
@@ -75,23 +76,41 @@ class MySQL(Dialect):
         settings = f"NAMES utf8mb4, innodb_lock_wait_timeout = {LOCK_WAIT}"
         if self._product == "MariaDB":
             # Past the threshold, a list of ids would become a join that locks other rows.
-            settings += f", idle_transaction_timeout = {self.idle_limit}, in_predicate_conversion_threshold = 0"
+            settings += ", in_predicate_conversion_threshold = 0"
         link.send_sql(f"SET {settings}")
         link.send_sql("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
 
     def begin(self, link: OwnLink, mode: Mode) -> str | None:
-        return "BEGIN" if mode is Mode.WRITE else None
+        if mode is not Mode.WRITE:
+            return None
+        link.send_sql(self._limit_idling())
+        return "BEGIN"
+
+    def commit(self, link: OwnLink) -> None:
+        super().commit(link)
+        try:
+            link.send_sql(_ALLOW_IDLING)
+        except Exception:  # the commit stands
+            link.close()
+
+    def roll_back(self, link: OwnLink) -> None:
+        super().roll_back(link)
+        link.send_sql(_ALLOW_IDLING)
+
+    def _limit_idling(self) -> str:
+        """MySQL has no timeout for idle transactions alone, so each sets that for idle connections."""
+        return f"SET wait_timeout = {self.idle_limit}"
 
     @contextmanager
     def idle_limited(self, connection: sa.Connection) -> Iterator[None]:
-        connection.exec_driver_sql(f"SET @mq_wait = @@wait_timeout, wait_timeout = {self.idle_limit}")
+        connection.exec_driver_sql(self._limit_idling())
         try:
             yield
         except BaseException:
             connection.invalidate()
             raise
         try:
-            connection.exec_driver_sql("SET wait_timeout = @mq_wait")
+            connection.exec_driver_sql(_ALLOW_IDLING)
         except sa.exc.DBAPIError:  # the commit stands
             connection.invalidate()
 

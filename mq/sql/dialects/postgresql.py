@@ -181,7 +181,7 @@ class PostgreSQL(Dialect):
         return table, table.c.value, table.c.position
 
     def lock_first(self, change: Change, where: Sequence[sa.ColumnElement[bool]]) -> Sequence[sa.ColumnElement[bool]]:
-        place = sa.literal_column("ctid")  # saves a second trip through the index
+        place: Expression = sa.literal_column("ctid")  # saves a second trip through the index
         free = (
             sa.select(place).select_from(change.table).where(*where).with_for_update(skip_locked=True).correlate(None)
         )
