@@ -44,11 +44,18 @@ class Hand:
         self._dealt_at = 0.0
         self._outcomes: deque[Outcome] = deque()
         self._held: dict[int, Delivery] = {}
+        self._in_use = threading.Event()
         self._dealing = threading.Lock()
         self._settling = threading.Lock()
 
     def hold(self, messages: list[Delivery]) -> None:
         self._held.update({message.id: message for message in messages})
+        self._in_use.set()
+
+    def wait_until_in_use(self, timeout: float) -> None:
+        self._in_use.clear()
+        if not self._held:
+            self._in_use.wait(timeout)
 
     def deal(self, turn: Turn, messages: list[Delivery]) -> None:
         self._dealt_at = time.monotonic()

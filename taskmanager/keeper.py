@@ -19,8 +19,7 @@ from taskmanager.vital import start_vital_thread
 
 log = logging.getLogger("taskmanager")
 
-_UPKEEP_INTERVAL = 0.25
-_NEWS_INTERVAL = 0.5
+_UPKEEP_INTERVAL = 0.5
 _BETWEEN_CHUNKS = 0.01
 
 
@@ -94,9 +93,8 @@ class Keeper:
     def _announce(self, status: ManagerStatus) -> None:
         now = time.monotonic()
         if self.announced and self.announced.state == status.state:
-            interval = self._options.lease / RENEWALS_PER_LEASE
-            if _timeless(status) != _timeless(self.announced):
-                interval = min(interval, _NEWS_INTERVAL)
+            is_news = _timeless(status) != _timeless(self.announced)
+            interval = min(self._options.lease / RENEWALS_PER_LEASE, _UPKEEP_INTERVAL if is_news else math.inf)
             if now < self._announced_at + interval:
                 return
         self._source.announce(status)

@@ -28,7 +28,8 @@ log = logging.getLogger("taskmanager")
 
 STOP, STOP_NOW, RELOAD = signal.SIGTERM, signal.SIGQUIT, signal.SIGHUP
 
-_TICK = 0.1
+_TICK = 0.25
+_STARTING_TICK = 0.02
 _ANNOUNCING_WAIT = 5.0
 _CLOSING_WAIT = 3.0
 # A launcher such as `timeout` passes on a signal that its group has already had. That is not a second one.
@@ -67,7 +68,7 @@ class Supervisor:
         try:
             while not self._stopping or self._has_children():
                 self._step()
-                if select.select([signals], [], [], _TICK if self._announced else _TICK / 5)[0]:
+                if select.select([signals], [], [], _TICK if self._announced else _STARTING_TICK)[0]:
                     for number in os.read(signals, 256):
                         self._obey(number)
         finally:

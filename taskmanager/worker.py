@@ -27,7 +27,8 @@ from taskmanager.vital import start_vital_thread
 
 log = logging.getLogger("taskmanager")
 
-_TICK = 0.2
+_TIDY_INTERVAL = 0.2
+_IDLE_INTERVAL = 0.5
 _REST_AFTER = 5.0
 
 
@@ -90,7 +91,7 @@ class Worker:
             self._claim_unanswered = False
         self._handlers.refresh()
         self._board.set_ready()
-        ready = self._source.wait(self._handlers.runnable, _TICK)
+        ready = self._source.wait(self._handlers.runnable, _IDLE_INTERVAL)
         self._looked_at = time.monotonic()
         if not ready or self._board.stopping:
             self._outage.over()
@@ -155,7 +156,8 @@ class Worker:
     def _tidy(self) -> None:
         """While a call turns out slow, ack what came before it and give back what waits behind it."""
         while True:
-            time.sleep(_TICK)
+            self._hand.wait_until_in_use(4 * _IDLE_INTERVAL)
+            time.sleep(_TIDY_INTERVAL)
             with suppress(OSError, ValueError):
                 sys.stdout.flush()  # a print with no newline
             self._hand.give_back_unstarted(only_if_stale=not self._board.stopping)

@@ -1,7 +1,7 @@
 """`mq send` and `mq trigger`."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any
 
@@ -40,7 +40,7 @@ def send(channel: str, body: str | None, must_be_json: bool, lines: bool, **give
     if lines:
         if body not in (None, "-") or draft.key is not None:
             raise click.UsageError("--lines reads standard input, and takes no BODY, --unique or --coalesce")
-        _send_lines(draft, check, given)
+        _send_lines(draft, check)
         return
     if body is None and piped.is_typed():
         raise click.UsageError("Give a BODY ('' for an empty one), or pipe one in")
@@ -69,17 +69,17 @@ def trigger(channel: str, key: str, **given: Any) -> None:
     _report(queue, draft, queue.trigger(channel, key, **given))
 
 
-def _send_lines(draft: Draft, check: Callable[[str], str], given: dict[str, Any]) -> None:
+def _send_lines(draft: Draft, check: Callable[[str], str]) -> None:
     with piped.lines(check) as bodies, ExitStack() as stack:
         queue = open_sql_queue(creates=True, feature="--lines")
         show = stack.enter_context(bars.progress_bar(transient=True)) if bars.can_draw() else None
         progress = (lambda stored, total: show(stored, total, "lines")) if show else None
-        ids = queue.send_many(draft.channel, bodies, progress=progress, **given)
+        ids = queue.outbox.send_many(draft, bodies, None, progress)  # a list of the ids would double the memory
     remark(f"Stored {counted(len(ids), 'message')}.")
     _report(queue, draft, ids, print_ids=not is_terminal())
 
 
-def _report(queue: mq.MessageQueue, draft: Draft, ids: list[int], *, print_ids: bool = True) -> None:
+def _report(queue: mq.MessageQueue, draft: Draft, ids: Sequence[int], *, print_ids: bool = True) -> None:
     """The send has committed, so nothing here fails the command: a script would send it again."""
     try:
         for start in range(0, len(ids) if print_ids else 0, _IDS_AT_ONCE):

@@ -97,8 +97,8 @@ class OwnLink(Link):
             self._cursor.execute(sql, arguments)
         return self._cursor
 
-    def has_input(self) -> bool:
-        return bool(self._input.poll(0))
+    def has_input(self, timeout: float = 0) -> bool:
+        return bool(self._input.poll(timeout * 1000))
 
     def is_usable(self) -> bool:
         """An idle connection has something to read only when the server has hung up."""

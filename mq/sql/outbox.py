@@ -41,8 +41,8 @@ class Outbox:
         if own and (connection is None or delivery.open_connection(own)):
             beat = delivery.beat_again(own, draft, body)
             ids = self._store(plan._replace(own=None), [[body]], connection)
-            return ids if beat is None else sorted([*ids, beat])
-        return self._store(plan, [[body]], connection)
+            return sorted(ids if beat is None else [*ids, beat])
+        return list(self._store(plan, [[body]], connection))
 
     async def asend(self, draft: Draft, body: str, connection: Any) -> list[int]:
         import asyncio
@@ -53,12 +53,11 @@ class Outbox:
             return await asyncio.to_thread(self.send, draft, body, connection)
         self._database.dialect.check_body(body)
         plan = await asyncio.to_thread(self._plan, draft, 1)
-        ids: list[int] = await connection.run_sync(lambda lent: self._store(plan, [[body]], lent))
-        return ids
+        return list(await connection.run_sync(lambda lent: self._store(plan, [[body]], lent)))
 
     def send_many(
         self, draft: Draft, bodies: Iterable[str], connection: object, progress: Callable[[int, int], object] | None
-    ) -> list[int]:
+    ) -> Sequence[int]:
         with closing(Spool(progress)) as spool:
             spool.fill(bodies, self._database.dialect.check_body)
             return self._store(self._plan(draft, spool.count), spool, connection) if spool.count else []
@@ -82,7 +81,7 @@ class Outbox:
                 raise
         return plan
 
-    def _store(self, plan: Plan, chunks: Iterable[Sequence[str]], connection: object) -> list[int]:
+    def _store(self, plan: Plan, chunks: Iterable[Sequence[str]], connection: object) -> Sequence[int]:
         if connection is None and in_hand.get():
             # Within `message.transaction()`. On SQLite, a second connection would wait for it for ever.
             connection = next(filter(None, map(delivery.open_connection, self._in_hand())), None)
@@ -119,9 +118,9 @@ def _holds_key(message: Delivery, plan: Plan) -> bool:
     )
 
 
-def _write(link: Link, plan: Plan, chunks: Iterable[Sequence[str]]) -> list[int]:
+def _write(link: Link, plan: Plan, chunks: Iterable[Sequence[str]]) -> Sequence[int]:
     dead_letters.expire(link, plan.expired_owners)
-    ids = sending.store(link, plan.draft, plan.consumers, chunks) if plan.consumers else []
+    ids = sending.store(link, plan.draft, plan.consumers, chunks if plan.consumers else [])
     if own := plan.own:
         # The delivery stays unsettled, since the caller may roll back. Its own ack then finds nothing to do.
         ((body,),) = chunks

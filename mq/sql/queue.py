@@ -63,7 +63,7 @@ class SqlMessageQueue(MessageQueue):
 
     def __init__(self, target: Target, *, migrate: bool = True) -> None:
         self._database = Database(target)
-        self._outbox = Outbox(self._database)
+        self.outbox = Outbox(self._database)
         try:
             schema.prepare(self._database, migrate=migrate)
         except BaseException:
@@ -101,7 +101,7 @@ class SqlMessageQueue(MessageQueue):
         time, a run always starts after your commit, and sends that wait together merge.
         """
         draft = draft_for(channel, unique, coalesce, options)
-        return self._outbox.send(draft, checks.body(body, json), connection)
+        return self.outbox.send(draft, checks.body(body, json), connection)
 
     async def asend(
         self,
@@ -116,7 +116,7 @@ class SqlMessageQueue(MessageQueue):
     ) -> list[int]:
         """`send`, without blocking the event loop. `connection` may be an `AsyncSession` or `AsyncConnection`."""
         draft = draft_for(channel, unique, coalesce, options)
-        return await self._outbox.asend(draft, checks.body(body, json), connection)
+        return await self.outbox.asend(draft, checks.body(body, json), connection)
 
     def send_many(
         self,
@@ -130,7 +130,7 @@ class SqlMessageQueue(MessageQueue):
         """Store a message for each body, all or none. `progress(stored, total)` is called along the way."""
         if refused := sorted({"unique", "coalesce", "json"}.intersection(options)):
             raise BadInput(f"send_many takes no {refused[0]}=: use send for each message")
-        return self._outbox.send_many(make_draft(channel, **options), bodies, connection, progress)
+        return list(self.outbox.send_many(make_draft(channel, **options), bodies, connection, progress))
 
     def trigger(
         self, channel: str, key: str = "", *, connection: "Joined" = None, **options: Unpack[SendOptions]
@@ -352,7 +352,7 @@ class SqlMessageQueue(MessageQueue):
     def limit(self, channel: str, max_waiting: int | None) -> None:
         """Make `send` raise `QueueFull` once about this many messages are waiting. None lifts the limit."""
         most = None if max_waiting is None else checks.integer("max_waiting", max_waiting, least=0)
-        self._outbox.limits.set(checks.sending_channel(channel), most)
+        self.outbox.limits.set(checks.sending_channel(channel), most)
 
     def controls(self) -> list[ChannelControl]:
         """The pauses and limits in force."""

@@ -1,5 +1,6 @@
 """Storing new messages."""
 
+from array import array
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -14,12 +15,12 @@ from mq.sql.tables import DEFERRED, STAGED, messages
 m = messages.c
 
 
-def store(link: Link, draft: Draft, consumers: Sequence[str], chunks: Iterable[Sequence[str]]) -> list[int]:
-    """Store each body once for each consumer."""
+def store(link: Link, draft: Draft, consumers: Sequence[str], chunks: Iterable[Sequence[str]]) -> "array[int]":
+    """Store each body once for each consumer. The ids are packed, since there may be millions."""
     params = params_of(draft)
-    ids: list[int] = []
+    ids = array("q")
     for bodies in chunks:
-        ids += insert(link, params, consumers, bodies)
+        ids.extend(insert(link, params, consumers, bodies))
     return ids
 
 

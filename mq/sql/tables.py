@@ -15,7 +15,6 @@ from sqlalchemy import (
     Table,
     Text,
     literal_column,
-    text,
 )
 
 READY, DEFERRED, RUNNING, STAGED, HELD = range(5)
@@ -81,7 +80,8 @@ messages = Table(
 
 def _partial_index(name: str, columns: str, where: str, *, unique: bool = False) -> Index:
     indexed = [messages.c[column] for column in columns.split()]
-    return Index(name, *indexed, unique=unique, postgresql_where=text(where), sqlite_where=text(where))
+    # Only noted: as `postgresql_where`, it would have every command import that dialect.
+    return Index(name, *indexed, unique=unique, info={"where": where})
 
 
 # A query can use one of these only by repeating its condition, and none repeats two. That fixes each

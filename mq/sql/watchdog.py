@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from weakref import WeakSet
 
-_TICK = 0.25
+_TICK = 0.5
 
 _deadlines: WeakSet["Deadline"] = WeakSet()
 _lock = threading.Lock()

@@ -75,8 +75,12 @@ def test_partial_indexes_have_the_declared_conditions(queue, engine, kind):
         return {index["name"]: str(index["dialect_options"][f"{kind}_where"]) for index in indexes}
 
     migrated = conditions()
-    tables.messages.drop(engine)
-    tables.messages.create(engine)
+    copy = tables.messages.to_metadata(sa.MetaData())
+    declared = {index.name: index.info["where"] for index in tables.messages.indexes}
+    for index in copy.indexes:
+        index.dialect_options[kind]["where"] = sa.text(declared[index.name])
+    copy.drop(engine)
+    copy.create(engine)
     assert migrated and migrated == conditions()
 
 

@@ -63,16 +63,16 @@ class Listener(Watch):
         link.send_sql("LISTEN mq")
 
     def wait(self, timeout: float) -> set[str] | None:
-        notifies = self._link.driver.notifies
-        channels = {notice.payload for notice in notifies(timeout=timeout, stop_after=1)}
-        # What arrived while this process was busy must not be read one packet a call.
-        while channels and self._link.has_input():
-            channels.update(notice.payload for notice in notifies(timeout=0))
+        channels: set[str] = set()
+        # On the socket, since the driver's own wait wakes ten times a second.
+        while self._link.has_input(timeout):
+            channels.update(notice.payload for notice in self._link.driver.notifies(timeout=0))
+            timeout = 0
         return channels
 
     def end(self) -> None:
         self._link.send_sql("UNLISTEN mq")
-        self.wait(0)
+        list(self._link.driver.notifies(timeout=0))  # those that came before its answer
 
 
 class PostgreSQL(Dialect):
