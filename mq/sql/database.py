@@ -50,6 +50,10 @@ class Database:
         """Run a job that reads a whole table."""
         return self.run(Mode.SURVEY, _SURVEY_PATIENCE, job, *arguments)
 
+    def administer(self, job: Callable[[Link], Result]) -> Result:
+        """Run a long job whose statements may not be within a transaction."""
+        return self.run(Mode.BARE, _SURVEY_PATIENCE, job)
+
     def run(
         self, mode: Mode, patience: float, job: Callable[[Link, *Arguments], Result], *arguments: *Arguments
     ) -> Result:

@@ -27,6 +27,7 @@ from mq.sql import (
 from mq.sql.claiming import Position, Reader
 from mq.sql.database import Database
 from mq.sql.dialects.base import Dialect, Mode
+from mq.sql.housekeeper import Housekeeper
 from mq.sql.link import Link
 from mq.sql.statements import statement
 from mq.sql.transaction import open_transaction
@@ -53,6 +54,7 @@ class SqlWorkSource:
         self._database = database
         self._lease = lease
         self._lookout = lookout.Lookout(database, workers)
+        self._housekeeper = Housekeeper(database)
         self._bookmarks: dict[int, Bookmark] = {}
         self._at_limit: set[str] = set()
         self._started = time.monotonic()
@@ -120,6 +122,7 @@ class SqlWorkSource:
 
     def maintain(self) -> bool:
         database = self._database
+        self._housekeeper.tend()
         lapsed, beats, expired, outdated, silent = database.execute(lambda link: link.rows(_chores())[0])
         if lapsed:
             self._check_renewals()

@@ -115,6 +115,7 @@ def test_another_users_file_is_refused(refused, folder, monkeypatch, name):
         ("postgresql://app@127.0.0.1:{}/shop?password=s3cret", "cannot connect to postgres"),
         ("mysql://app:s3cret@127.0.0.1:{}/shop", "cannot connect to mysql"),
         ("postgresql://app:p@s3cret@127.0.0.1:{}/shop", "%40"),
+        ("postgresql://app@127.0.0.1:{}/shop?password=p@s3cret", "%40"),
         ("postgresql:/app:s3cret@127.0.0.1:{}/shop", "cannot be read"),
         ("host=127.0.0.1 port={} password=s3cret", "cannot be read"),
         ("oracle://app:s3cret@127.0.0.1:{}/shop", "does not run on 'oracle'"),

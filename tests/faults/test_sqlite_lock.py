@@ -8,6 +8,7 @@ import pytest
 
 import mq
 from tests.faults.scene import LEASE, frozen
+from tests.queue.helpers import in_background, move_times_back
 
 pytestmark = pytest.mark.databases("sqlite")
 
@@ -56,3 +57,34 @@ def test_a_sender_gets_a_clear_error_and_readers_still_look(url, little_patience
 
         queue.send("jobs", "after")
         assert [message.body for message in queue.peek()] == ["before", "after"]
+
+
+def test_a_handler_that_settles_within_its_own_write_fails_and_frees_the_lock(scene):
+    scene.project.write(
+        "careless.py",
+        """
+        import sqlite3
+        from contextlib import closing
+
+        def handle(message):
+            with closing(sqlite3.connect(message.queue.location, timeout=30)) as own:
+                own.execute("BEGIN IMMEDIATE")
+                message.ack()
+        """,
+    )
+    scene.queue.subscribe("careless", "careless.handle", attempts=1, check=False)
+    scene.manager("--lease", LEASE)
+    scene.queue.send("careless", "job")
+    scene.wait_until_done("careless")
+    assert "Locked" in scene.dead_letters()["job"].reason
+
+
+def test_short_waits_for_the_lock_do_not_put_off_taking_back_a_lapsed_lease(queue, engine):
+    queue.send("jobs", "abandoned")
+    assert queue.receive("jobs", lease=30)
+    with write_lock(queue):
+        waiting = in_background(queue.send, "other")
+        time.sleep(0.7)  # the length of the wait is the subject
+    waiting.result(30)
+    move_times_back(engine, 31)
+    assert queue.get("jobs").body == "abandoned"

@@ -104,3 +104,12 @@ def test_triggers_that_merge_do_not_fill_a_channel(queue):
         queue.trigger("sync")
         assert queue.is_waiting("sync")
     assert drain(queue, "sync") == [""]
+
+
+def test_triggers_that_nobody_has_read_count_against_a_limit(queue):
+    queue.limit("sync", 3)
+    for key in "abc":
+        queue.trigger("sync", key)
+    with pytest.raises(mq.QueueFull):
+        queue.trigger("sync", "d")
+    assert drain(queue, "sync") == list("abc")

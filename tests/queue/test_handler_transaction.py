@@ -135,3 +135,12 @@ def test_it_is_a_real_transaction_on_an_engine_that_autocommits(engine, orders):
             orders.add(connection, 1)
             raise RuntimeError
     assert orders.ids() == []
+
+
+def test_another_message_cannot_be_settled_within_the_block(queue, message):
+    queue.send("orders", "other")
+    other = queue.receive("orders")
+    with message.transaction(), pytest.raises(mq.BadInput, match="after the transaction"):
+        other.ack()
+    other.ack()
+    assert queue.peek() == []

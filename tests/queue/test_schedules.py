@@ -166,3 +166,15 @@ def test_within_the_repeated_hour_the_next_beat_is_never_in_the_past():
     second_time_round = datetime(2030, 10, 27, 1, 10, tzinfo=UTC)  # 02:10 in Madrid
     schedule = mq.Schedule("name", "channel", "", "1:M", "30 2 * * *", None, "Europe/Madrid", second_time_round)
     assert schedule.next_after(second_time_round) == datetime(2030, 10, 28, 1, 30, tzinfo=UTC)
+
+
+def test_a_zone_that_this_host_lacks_holds_up_no_other_schedule(queue, engine, kind, pass_time, caplog):
+    queue.schedule(f"foreign on {kind}", "reports", "foreign", cron="@daily")
+    queue.schedule("local", "reports", "local", every=60)
+    with engine.begin() as connection:
+        connection.exec_driver_sql("UPDATE mq_schedules SET timezone = 'Mars/Olympus' WHERE cron IS NOT NULL")
+    pass_time(WEEK)
+    maintain(queue)
+    maintain(queue)
+    assert drain(queue, "reports") == ["local"]
+    assert caplog.text.count("unknown time zone 'Mars/Olympus'") == 1

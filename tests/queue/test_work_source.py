@@ -6,8 +6,10 @@ import pytest
 
 import mq
 from mq import work
+from mq.sql.database import Database
 from mq.work import Outcome, Verdict
 from tests.queue.helpers import HOUR, PAST_A_LEASE, drain, enlisted, in_background, in_parallel
+from tests.support.waiting import wait_until
 
 PLENTY = 10**9
 
@@ -235,3 +237,54 @@ def test_a_manager_and_its_workers_show_from_announcing_to_withdrawing(queue, so
     assert (queue.managers(), queue.workers()) == ([manager], [worker])
     source.withdraw("first")
     assert queue.workers() == []
+
+
+def test_two_claims_that_saw_the_same_head_count_as_two_runs(queue, source, holder, monkeypatch):
+    limited = queue.subscribe("orders", "shop.ship", concurrency=2, batch=2)
+    first, second, _ = queue.send_many("orders", list("abc"))
+    transact = Database.transact
+
+    def before_the_transaction(database, job, *arguments):
+        monkeypatch.setattr(Database, "transact", transact)
+        assert claimed(rival, limited, rivals_holder, 1) == [first]
+        return database.transact(job, *arguments)
+
+    rival = queue.work_source()
+    rivals_holder = enlisted(rival)
+    monkeypatch.setattr(Database, "transact", before_the_transaction)
+    assert claimed(source, limited, holder, 2) == [second]
+    assert claimed(source, limited, holder, 2) == []
+
+
+def test_a_run_under_way_still_counts_after_its_handler_has_moved(queue, source, holder):
+    old = queue.subscribe("orders", "shop.ship", concurrency=1)
+    queue.send_many("orders", list("ab"))
+    assert claimed(source, old, holder)
+    new = queue.subscribe("orders", "shop.bill", concurrency=1, replaces="shop.ship")
+    assert queue.subscriptions() == [new]
+    assert claimed(source, new, holder) == []
+
+
+def test_a_message_that_never_gives_up_and_keeps_killing_workers_backs_off(queue, source):
+    endless = queue.subscribe("orders", "shop.ship", attempts=None, backoff=100)
+    ids = queue.send("orders")
+    for _ in range(4):
+        holder = enlisted(source)
+        assert claimed(source, endless, holder) == ids
+        source.recover(holder, ids, "died")
+    assert [each.state for each in queue.peek("orders")] == ["deferred"]
+
+
+@pytest.mark.databases("postgresql")
+def test_maintenance_vacuums_a_table_that_has_gathered_dead_rows(queue, engine, monkeypatch):
+    def vacuums():
+        with engine.connect() as connection:
+            return connection.exec_driver_sql("SELECT pg_stat_get_vacuum_count('mq_messages'::regclass)").scalar()
+
+    monkeypatch.setattr("mq.sql.housekeeper._INTERVAL", 0)
+    monkeypatch.setattr("mq.sql.dialects.postgresql._VACUUM_AFTER", 100)
+    before, source = vacuums(), queue.work_source()
+    queue.send_many("orders", ["x"] * 5000)
+    queue.purge("orders")
+    queue.close()  # a backend reports its counts as it ends
+    wait_until(lambda: source.maintain() or vacuums() > before)

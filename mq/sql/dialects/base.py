@@ -51,6 +51,7 @@ class Mode(Enum):
     SINGLE = auto()
     WRITE = auto()
     SURVEY = auto()
+    BARE = auto()
 
 
 class Trouble(Enum):
@@ -148,6 +149,10 @@ class Dialect(ABC):
     def uptime(self, link: "Link") -> float:
         """Seconds since the server started."""
         return math.inf
+
+    def reclaim_space(self, link: "Link") -> bool:
+        """Free the space of deleted rows, if that takes asking. False if a long transaction prevented it."""
+        return True
 
     # Waking
 

@@ -43,6 +43,11 @@ _IDLE_LIMIT = "idle_in_transaction_session_timeout"
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
 _BEGIN_SURVEY = f"{_BEGIN}; SET LOCAL enable_seqscan = on; SET LOCAL plan_cache_mode = force_custom_plan"
 
+_VACUUM_AFTER = 50_000
+_ROW_COUNTS = (
+    "SELECT pg_stat_get_dead_tuples('mq_messages'::regclass), pg_stat_get_live_tuples('mq_messages'::regclass)"
+)
+
 _TROUBLES = {
     "40001": Trouble.CONFLICT,  # serialization_failure
     "40P01": Trouble.CONFLICT,  # deadlock_detected
@@ -108,7 +113,7 @@ class PostgreSQL(Dialect):
     def begin(self, link: OwnLink, mode: Mode) -> str | None:
         if mode is Mode.SURVEY:
             return _BEGIN_SURVEY
-        if not link.keeps_session:
+        if mode is not Mode.BARE and not link.keeps_session:
             return f"{_BEGIN}; {self._settings('LOCAL')}"
         return "BEGIN" if mode is Mode.WRITE else None
 
@@ -146,6 +151,14 @@ class PostgreSQL(Dialect):
     def uptime(self, link: Link) -> float:
         query = "SELECT date_part('epoch', statement_timestamp() - pg_postmaster_start_time())"
         return float(link.send_sql(query).fetchone()[0])
+
+    def reclaim_space(self, link: Link) -> bool:
+        # Autovacuum, where it is on at all, comes once a minute: by then a busy queue has grown by gigabytes.
+        dead, live = link.send_sql(_ROW_COUNTS).fetchone()
+        if dead < _VACUUM_AFTER + live / 10:
+            return True
+        link.send_sql("VACUUM (SKIP_LOCKED) mq_messages, mq_holders, mq_results, mq_totals")
+        return bool(link.send_sql(_ROW_COUNTS).fetchone()[0] < dead * 0.9)
 
     def watch(self, link: OwnLink, sharers: int) -> Watch | None:
         return Listener(link) if link.keeps_session else None

@@ -1,0 +1,17 @@
+"""The guide's code, run in the order in which it is read."""
+
+import mq
+from tests.support import pages
+
+
+def test_the_guide_runs_from_top_to_bottom(bare_project, folder):
+    guide = pages.read("docs/guide.md")
+    pages.write_files(bare_project, guide)
+    bare_project.write("guide.py", "\n".join(pages.blocks(guide, "python")))
+
+    assert bare_project.run("python", "guide.py").stdout.strip() == '{"id": 7}'
+
+    with mq.connect(folder / "shop.db") as queue:
+        assert [each.consumer for each in queue.subscriptions()] == ["audit", "shop.ship"]
+        assert [each.name for each in queue.schedules()] == ["report", "tidy"]
+        assert queue.get("mail").body == "password reset"
