@@ -21,7 +21,7 @@ FAILED = 2
 INTERRUPTED = 130
 
 _URL = "mq.url"
-_CREDENTIALS = re.compile(r"(?<=:)(?!//|\s).*(?=@)|(?<=password=)\S+")
+_CREDENTIALS = re.compile(r"(?<=:)(?!//|\s).*@\S*|(?<=password=)\S+")
 
 
 class Group(click.Group):

@@ -9,7 +9,6 @@ from mq.errors import DatabaseError
 from mq.sql.database import Database
 
 _INTERVAL = 5.0
-_REST = 2
 _REST_WHEN_FUTILE = 20
 
 
@@ -29,6 +28,6 @@ class Housekeeper:
         started, rest = time.monotonic(), _REST_WHEN_FUTILE
         with suppress(DatabaseError):  # other work will meet it too, and report it
             if self._database.administer(self._database.dialect.reclaim_space):
-                rest = _REST
+                rest = 0  # its work is in proportion to the traffic, so resting would only fall behind
         ended = time.monotonic()
         self._due_at = ended + max(_INTERVAL, rest * (ended - started))

@@ -30,7 +30,7 @@ def test_help_shows_examples_that_parse(cli, path):
             command, rest = group, words[start:end]
             while isinstance(command, click.Group):
                 command = command.commands[rest.pop(0)]
-            command.make_context("mq", rest).close()
+            command.make_context("mq", rest, **group.context_settings).close()  # click keeps the first help option
 
 
 def test_both_ways_to_start_it_give_the_version(bare_project):
