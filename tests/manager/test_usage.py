@@ -29,7 +29,7 @@ def test_help_shows_examples_that_parse(command, name):
     calls = [words[words.index("taskmanager") + 1 :] for words in examples if "taskmanager" in words]
     assert calls and "--url" in text
     for subcommand, *arguments in calls:
-        taskmanager.commands[subcommand].make_context(subcommand, arguments).close()
+        taskmanager.commands[subcommand].make_context(subcommand, arguments, **taskmanager.context_settings).close()
 
 
 def test_the_version(command, bare_project):
