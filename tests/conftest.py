@@ -55,12 +55,18 @@ def server(kind):
 
 
 @pytest.fixture
-def url(kind, server, tmp_path):
+def blank_url(kind, server, tmp_path):
+    """A database with no tables."""
     if kind == "sqlite":
         yield f"sqlite:///{tmp_path / 'queue.db'}"
     else:
         with throwaway_database(kind, server) as url:
             yield url
+
+
+@pytest.fixture
+def url(blank_url):
+    return blank_url
 
 
 @pytest.fixture

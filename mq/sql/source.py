@@ -35,6 +35,7 @@ from mq.subscription import Subscription
 from mq.work import Claim, Holder, Outcome, Transaction
 
 _HEAD_SCAN_SHARE = 0.05
+_LONGEST_WITHOUT_HEAD_SCAN = 2.0
 
 
 class Bookmark(NamedTuple):
@@ -42,7 +43,7 @@ class Bookmark(NamedTuple):
 
     A long transaction keeps the rows before it from being cleaned away, and a scan from the head must
     wade through them all. A late commit or a retry can land there, though, so the head is still read
-    as often as a twentieth of the worker's time allows: for nearly every claim, when nothing is pinned.
+    as often as a twentieth of the worker's time allows, and at least every two seconds.
     """
 
     position: Position
@@ -80,7 +81,8 @@ class SqlWorkSource:
         rows = take(limit, max_bytes, position) if started < rescan_at else []
         if not rows:
             rows = take(limit, max_bytes)
-            rescan_at = started + (time.monotonic() - started) / _HEAD_SCAN_SHARE
+            ended = time.monotonic()
+            rescan_at = ended + min((ended - started) / _HEAD_SCAN_SHARE, _LONGEST_WITHOUT_HEAD_SCAN)
         if not rows:
             self._lookout.found_nothing(subscription)
             if subscription.concurrency:

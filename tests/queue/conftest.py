@@ -36,16 +36,6 @@ def url(kind, server, shared_database, request):
 
 
 @pytest.fixture
-def blank_url(kind, server, tmp_path):
-    """A database with no tables."""
-    if kind == "sqlite":
-        yield f"sqlite:///{tmp_path / 'queue.db'}"
-    else:
-        with throwaway_database(kind, server) as url:
-            yield url
-
-
-@pytest.fixture
 def pass_time(engine):
     """`pass_time(seconds)` ages all that the queue has stored, in place of sleeping."""
     return lambda seconds: move_times_back(engine, seconds)
