@@ -20,7 +20,7 @@ _SHARES = {"1:M": "1:M", "PS": "PS", "P:S": "PS"}
 
 def text(what: str, value: object) -> str:
     if not isinstance(value, str):
-        raise BadInput(f"{what} must be text, not {type(value).__name__}")
+        raise BadInput(f"{what} must be text, not {type(value).__name__}" + ": use str()" * (type(value) is int))
     if "\0" in value:
         raise BadInput(f"{what} contains a NUL character, which databases cannot store: encode it first")
     if not value.isascii():

@@ -66,7 +66,7 @@ def make_draft(
         checks.optional_name("user", user),
         times.delivery_time("deliver_after", deliver_after),
         times.end_time("expires", expires),
-        None if key is None else checks.name("key", key),
+        None if key is None else checks.name("the key of unique= or coalesce=", key),
         coalesce is not None,
     )
 

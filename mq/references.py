@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import inspect
+import logging
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -56,9 +57,10 @@ def check_handler(reference: str, folder: Path, *, must_import: bool) -> None:
     """Refuse a handler that a worker could not call, without building its class."""
     try:
         *_, owner, handler = _walk(reference, folder)
-    except HandlerError:
+    except HandlerError as error:
         if must_import:
             raise
+        logging.getLogger("mq").warning("%s. Subscribing it anyway: if that is as meant, pass check=False", error)
         return
     if _needs_instance(reference, owner, handler):
         check_buildable(owner)
@@ -142,6 +144,9 @@ def _walk(reference: str, folder: Path) -> list[Any]:
         sys.path.insert(0, str(folder))
     importlib.invalidate_caches()
     source, attributes = _split(reference)
+    top = source.partition(".")[0]
+    if not source.endswith(".py") and top in sys.stdlib_module_names and (folder / f"{top}.py").exists():
+        raise HandlerError(f"{top}.py has the name of a module of Python's own, which a worker would import: rename it")
     try:
         if source.endswith(".py"):
             found: list[Any] = [_import_file(Path(source), folder)]

@@ -37,8 +37,6 @@ def main(role: str, details: dict[str, Any]) -> int:
     _stop_on_signals(board)
     send_output_to_supervisor(details["marker"])
     faulthandler.enable(2, all_threads=False)
-    if options.url:
-        os.environ["MQ_URL"] = options.url  # for a handler's own `mq.connect()`, and the commands that it runs
     queue = _connect(options, board)
     if queue is None:
         return 0

@@ -20,6 +20,7 @@ def send_output_to_supervisor(marker: str) -> None:
     handler.setFormatter(_Packer(marker))
     handler.addFilter(_once)
     logging.basicConfig(handlers=[handler], level=logging.INFO, force=True)
+    logging.getLogger("alembic").setLevel(logging.WARNING)
     own = logging.getLogger("taskmanager")  # whatever the application does to the root logger
     own.addHandler(handler)
     own.setLevel(logging.INFO)

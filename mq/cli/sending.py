@@ -21,7 +21,9 @@ _IDS_AT_ONCE = 10_000
 @options.channel()
 @click.argument("body", required=False)
 @options.sending
-@click.option("--unique", metavar="KEY", help="Store nothing while a message with this key is waiting or running.")
+@click.option(
+    "--unique", metavar="KEY", help="Store nothing while a message with this key is waiting, deferred or running."
+)
 @click.option("--coalesce", metavar="KEY", help="One run at a time for this key. Sends that wait together merge.")
 @click.option("--json", "must_be_json", is_flag=True, help="Refuse a body that is not JSON.")
 @click.option("--lines", is_flag=True, help="Send each line of standard input that is not blank: all, or none.")

@@ -4,17 +4,15 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection
-
 from mq import delivery
 from mq.delivery import Delivery, in_hand
 from mq.draft import Draft
-from mq.errors import BadInput, QueueFull
+from mq.errors import QueueFull
 from mq.sql import dead_letters, keys, sending, settling, subscriptions
+from mq.sql.borrowing import Borrowing
 from mq.sql.controls import Limits
 from mq.sql.database import Database
-from mq.sql.engines import family_of
-from mq.sql.link import LentLink, Link
+from mq.sql.link import Link
 from mq.sql.spool import Spool
 from mq.work import Outcome, Verdict, lease_lost
 
@@ -32,6 +30,7 @@ class Plan(NamedTuple):
 class Outbox:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._borrowing = Borrowing(database)
         self.limits = Limits(database)
 
     def send(self, draft: Draft, body: str, connection: object) -> list[int]:
@@ -87,26 +86,13 @@ class Outbox:
             connection = next(filter(None, map(delivery.open_connection, self._in_hand())), None)
         if connection is not None:
             with self._database.explaining():
-                return _write(self._borrow(connection), plan, chunks)
+                return _write(self._borrowing.borrow(connection), plan, chunks)
         if len(plan.consumers) == 1 and not plan.expired_owners and not isinstance(chunks, Spool):
             return self._database.execute(sending.store, plan.draft, plan.consumers, chunks)
         return self._database.transact(_write, plan, chunks) if plan.consumers else []
 
     def _in_hand(self) -> list[Delivery]:
         return [each for each in in_hand.get() if each.queue.location == self._database.location]
-
-    def _borrow(self, given: Any) -> Link:
-        if hasattr(given, "run_sync") or hasattr(given, "stream"):
-            raise BadInput("connection= is asynchronous: use await queue.asend(...)")
-        connection = given.connection() if hasattr(given, "get_bind") else given
-        if not isinstance(connection, Connection):
-            raise BadInput(f"connection= must be a SQLAlchemy Connection or Session, not {type(given).__name__}")
-        if family_of(connection.dialect.name) != family_of(self._database.engine.dialect.name):
-            raise BadInput(
-                f"connection= is to a {connection.dialect.name} database, but this queue is in "
-                f"{self._database.location}: open the queue with mq.connect(engine)"
-            )
-        return LentLink(self._database.dialect, connection)
 
 
 def _holds_key(message: Delivery, plan: Plan) -> bool:

@@ -63,9 +63,9 @@ class SqlMessageQueue(MessageQueue):
 
     def __init__(self, target: Target, *, migrate: bool = True) -> None:
         self._database = Database(target)
-        self.outbox = Outbox(self._database)
         try:
             schema.prepare(self._database, migrate=migrate)
+            self.outbox = Outbox(self._database)
         except BaseException:
             self.close()
             raise

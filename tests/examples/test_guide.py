@@ -11,7 +11,7 @@ def test_the_guide_runs_from_top_to_bottom(bare_project, folder):
 
     assert bare_project.run("python", "guide.py").stdout.strip() == '{"id": 7}'
 
-    with mq.connect(folder / "shop.db") as queue:
+    with mq.connect(folder / "mq.db") as queue:
         assert [each.consumer for each in queue.subscriptions()] == ["audit", "shop.ship"]
         assert [each.name for each in queue.schedules()] == ["report", "tidy"]
         assert queue.get("mail").body == "password reset"

@@ -153,3 +153,9 @@ def test_a_failed_import_names_its_cause_and_may_be_tried_again(bare_project, fo
     for _ in range(2):
         with pytest.raises(mq.HandlerError, match=cause):
             references.load_handler(reference, folder)
+
+
+def test_a_module_that_pythons_own_would_shadow_is_refused(folder):
+    (folder / "email.py").write_text("def send(message): pass\n")
+    with pytest.raises(mq.HandlerError, match="rename it"):
+        references.load_handler("email.send", folder)

@@ -1,6 +1,7 @@
 """Sending within the application's own transaction, and on its own engine."""
 
-from contextlib import closing
+import traceback
+from contextlib import closing, nullcontext
 
 import pytest
 import sqlalchemy as sa
@@ -8,7 +9,7 @@ from sqlalchemy.orm import Session, scoped_session, sessionmaker
 
 import mq
 from tests.queue.helpers import drain, in_background, servers_only, sqlite_only
-from tests.support.databases import engine_for
+from tests.support.databases import engine_for, throwaway_database
 
 OPENERS = {
     "Connection": lambda engine: engine.connect(),
@@ -166,7 +167,18 @@ def test_a_connection_to_another_kind_of_database_is_refused(queue):
 
 
 @sqlite_only
-def test_a_connection_to_a_database_without_the_tables_is_explained(queue):
-    with sa.create_engine("sqlite://").connect() as connection, pytest.raises(mq.SchemaError) as refusal:
-        queue.send("orders", "a secret body", connection=connection)
-    assert "secret" not in str(refusal.value)
+def test_a_failure_on_a_callers_connection_is_explained_without_the_body(queue, engine):
+    with engine.connect() as connection:
+        connection.exec_driver_sql("DROP TABLE mq_messages")
+        with pytest.raises(mq.SchemaError, match="mq migrate") as caught:
+            queue.send("orders", "a secret" + " body", connection=connection)
+    assert "a secret body" not in "".join(traceback.format_exception(caught.value))
+
+
+def test_a_connection_to_another_queues_database_is_refused(queue, kind, server, folder):
+    with throwaway_database(kind, server) if server else nullcontext(f"sqlite:///{folder}/other.db") as url:
+        other_engine = engine_for(url, poolclass=sa.NullPool)
+        with mq.connect(url) as other:
+            with other_engine.begin() as connection, pytest.raises(mq.BadInput, match="this queue is in"):
+                queue.send("orders", connection=connection)
+            assert other.peek() == []

@@ -26,6 +26,8 @@ class Example:
         return importlib.import_module(name)
 
     def follow_readme(self):
+        # A reader has set nothing, and so uses mq.db. Here that leads to the test's own file.
+        (self.project.folder / "mq.db").symlink_to(self.project.env.pop("MQ_URL").removeprefix("sqlite:///"))
         (block,) = pages.blocks(pages.read(f"examples/{self.name}/README.md"), "console")
         return pages.follow(self.project, block)
 

@@ -107,6 +107,10 @@ class Dialect(ABC):
         # The query may hold a password too.
         return url.set(drivername=url.get_backend_name(), query={}).render_as_string(hide_password=True)
 
+    @abstractmethod
+    def database_of(self, link: "Link") -> str:
+        """The name of the database that a link has reached, whatever its URL calls it."""
+
     def socket(self, driver: Any) -> int | None:
         return None
 

@@ -63,6 +63,9 @@ class MySQL(Dialect):
         sa.event.listen(engine, "connect", lambda driver, _: setattr(driver, "_read_timeout", None))
         return engine
 
+    def database_of(self, link: Link) -> str:
+        return str(link.send_sql("SELECT DATABASE()").fetchone()[0])
+
     def socket(self, driver: Any) -> int | None:
         return driver._sock.fileno() if hasattr(driver, "_sock") else None
 

@@ -93,6 +93,9 @@ class PostgreSQL(Dialect):
             use_native_hstore=False,
         )
 
+    def database_of(self, link: Link) -> str:
+        return str(link.send_sql("SELECT current_database()").fetchone()[0])
+
     def socket(self, driver: Any) -> int | None:
         return driver.fileno() if hasattr(driver, "fileno") else None
 

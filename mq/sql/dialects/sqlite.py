@@ -108,6 +108,8 @@ class SQLite(Dialect):
                 "give a path, such as tmp_path / 'mq.db' in a test"
             )
         self._path = os.path.realpath(path)
+        if not os.path.isdir(folder := os.path.dirname(self._path)):
+            raise SettingsError(f"cannot open {self._path}: the folder {folder} does not exist")
         self._log = WriteAheadLog(self._path, self._connect)
         return sa.create_engine(
             sa.URL.create("sqlite", database=self._path), creator=self._connect, poolclass=sa.NullPool
@@ -115,6 +117,10 @@ class SQLite(Dialect):
 
     def describe(self, url: sa.URL) -> str:
         return self._path
+
+    def database_of(self, link: Link) -> str:
+        file = link.send_sql("PRAGMA database_list").fetchall()[0][2]
+        return os.path.realpath(file) if file else "memory"
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self._path, timeout=_BUSY_WAIT, check_same_thread=False)
