@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 from mq import times
@@ -17,10 +18,10 @@ m = messages.c
 
 def store(link: Link, draft: Draft, consumers: Sequence[str], chunks: Iterable[Sequence[str]]) -> "array[int]":
     """Store each body once for each consumer. The ids are packed, since there may be millions."""
-    params = params_of(draft)
+    new, params = _prepared(draft)
     ids = array("q")
     for bodies in chunks:
-        ids.extend(insert(link, params, consumers, bodies))
+        ids.extend(link.dialect.insert_messages(link, new, params, consumers, bodies))
     return ids
 
 
@@ -30,8 +31,17 @@ def store_next_beat(link: Link, draft: Draft, body: str) -> int | None:
 
 
 def insert(link: Link, params: Params, consumers: Sequence[str], bodies: Sequence[str]) -> list[int]:
-    new = NewMessages(_fill, tuple(params), "owns_key" in params)
-    return link.dialect.insert_messages(link, new, params, consumers, bodies)
+    return link.dialect.insert_messages(link, _shape(params), params, consumers, bodies)
+
+
+@lru_cache(maxsize=256)  # an application sends the same few drafts over and over
+def _prepared(draft: Draft) -> tuple[NewMessages, Params]:
+    params = params_of(draft)
+    return _shape(params), params
+
+
+def _shape(params: Params) -> NewMessages:
+    return NewMessages(_fill, tuple(params), "owns_key" in params)
 
 
 def params_of(draft: Draft) -> dict[str, Any]:

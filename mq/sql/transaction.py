@@ -42,11 +42,12 @@ class SqlTransaction:
             self.connection.commit()
 
     def close(self) -> None:
-        with suppress(*self._database.errors):  # a rollback on a lost connection must not hide why it was lost
-            if not self.connection.closed and not self.connection.invalidated:
-                with self._guarded():
-                    self.connection.rollback()
-        self.connection.close()
+        if self.connection.closed or self.connection.invalidated:
+            self.connection.close()
+            return
+        # It rolls back and resets. If that fails, the commit still stands, or the block's own error matters more.
+        with suppress(*self._database.errors), self._guarded():
+            self.connection.close()
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:

@@ -94,3 +94,14 @@ def test_a_reader_may_repeat_an_ack_whose_reply_was_lost(queue, proxy, commit):
 
         message.ack()
     assert [(each.running, each.completed_total) for each in queue.stats()] == [(0, 1)]
+
+
+@pytest.mark.databases("mysql")
+def test_a_connection_lost_just_after_a_handlers_commit_is_no_failure(queue, proxy):
+    queue.send("jobs")
+    with mq.connect(proxy.url) as distant:
+        message = distant.receive("jobs")
+        with message.transaction():
+            dropped = proxy.drop_reply(b"ISOLATION LEVEL REPEATABLE READ")  # the pool resets the connection
+    assert dropped.is_set()
+    assert queue.peek() == []

@@ -20,7 +20,8 @@ _OLDEST = (3, 35)  # RETURNING
 _WAL_LIMIT = 4 * 1024 * 1024
 # So few small commits stay within the limit, and so overwrite the file: appending doubles the cost of an fsync.
 _WRITES_PER_CHECKPOINT = 250
-_MEASURE_INTERVAL = 0.005
+_MEASURE_INTERVAL = 0.02
+_SMALL_BODY = 4096
 # Short, and then tried again: SQLite's own waiting backs off so far that a busy writer starves the
 # rest, and it holds up Ctrl-C.
 _BUSY_WAIT = 0.02
@@ -66,16 +67,25 @@ class WriteAheadLog:
     """Keeps the log short. It checkpoints under the write lock: up to SQLite 3.51.2, a racing write can corrupt."""
 
     def __init__(self, path: str, connect: Callable[[], sqlite3.Connection]) -> None:
-        self.writes = 0
+        self._writes = 0
         self._path = f"{path}-wal"
         self._connect = connect
         self._too_long = _WAL_LIMIT
         self._measure_at = 0.0
 
+    def note_write(self, *, small: bool) -> None:
+        """Small writes are only counted: reading the file's size makes its next fsync slower."""
+        self._writes += 1
+        if not small:
+            self._measure_at = 0.0
+
+    def is_due(self) -> bool:
+        return self._writes >= _WRITES_PER_CHECKPOINT or time.monotonic() >= self._measure_at
+
     def tend(self, link: OwnLink) -> None:
-        if self.writes >= _WRITES_PER_CHECKPOINT:
+        if self._writes >= _WRITES_PER_CHECKPOINT:
             self._checkpoint(link)
-        elif time.monotonic() >= self._measure_at:
+        else:
             self._measure_at = time.monotonic() + _MEASURE_INTERVAL
             size = os.stat(self._path).st_size
             if size <= _WAL_LIMIT:
@@ -86,7 +96,7 @@ class WriteAheadLog:
                 self._too_long = size + _WAL_LIMIT // 8
 
     def _checkpoint(self, link: OwnLink) -> None:
-        self.writes = 0
+        self._writes = 0
         with closing(self._connect()) as writer:
             writer.execute("BEGIN IMMEDIATE")
             link.send_sql("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
@@ -143,18 +153,19 @@ class SQLite(Dialect):
     def begin(self, link: OwnLink, mode: Mode) -> str | None:
         if mode is not Mode.WRITE:
             return None
-        self._log.writes += 1
+        self._log.note_write(small=False)
         return "BEGIN IMMEDIATE"
 
     def roll_back(self, link: OwnLink) -> None:
         link.driver.rollback()
 
     def after_job(self, link: OwnLink) -> None:
-        with suppress(OSError, sqlite3.Error):  # a later job tries again
-            self._log.tend(link)
+        if self._log.is_due():
+            with suppress(OSError, sqlite3.Error):  # a later job tries again
+                self._log.tend(link)
 
     def insert_one(self, link: Link, new: NewMessages, params: Params) -> list[int]:
-        self._log.writes += 1
+        self._log.note_write(small=params["size"] < _SMALL_BODY)
         done = link.execute(_one_message(new), params)  # RETURNING would cost a temporary table
         return [done.lastrowid] if done.rowcount else []
 
