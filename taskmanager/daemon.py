@@ -8,12 +8,11 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-import psutil
-
 from mq import display
 from mq.errors import Error
 from taskmanager.child import spawn
 from taskmanager.options import Options
+from taskmanager.pidfile import is_alive
 from taskmanager.supervisor import supervise
 
 log = logging.getLogger("taskmanager")
@@ -53,13 +52,6 @@ def serve(options: Options, answer_to: int) -> int:
         answer(str(error) if expected else display.headline(error))
         return 2
     return 0
-
-
-def is_alive(pid: int) -> bool:
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def wait_for_end(pid: int) -> None:

@@ -8,6 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+import psutil
+
 from mq.errors import SettingsError
 
 _TRIES = 10
@@ -46,8 +48,16 @@ def running_pid(path: str) -> int | None:
             time.sleep(_PAUSE)  # a new holder may not yet have replaced the stale number
             file.seek(0)
             if (text := file.read().strip()).isdigit():
-                return int(text)
+                # A killed process keeps its lock until its last thread has ended.
+                return int(text) if is_alive(int(text)) else None
     return None
+
+
+def is_alive(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def _try_lock(file: IO[str], kind: int) -> bool:

@@ -11,8 +11,7 @@ from mq import times
 from mq.cli import app
 from mq.cli.output import cell, counted, print_json, print_line, remark
 from mq.reports import ManagerStatus
-from taskmanager.daemon import is_alive
-from taskmanager.pidfile import running_pid
+from taskmanager.pidfile import is_alive, running_pid
 
 
 @click.command()
