@@ -164,10 +164,6 @@ class Dialect(ABC):
         """A watch that keeps this link, or None if it would have no use for one."""
         return None
 
-    def wake(self, channel: Expression) -> Expression | None:
-        """An expression that hints to the channel's readers at commit, where that takes one."""
-        return None
-
     # Schema
 
     @contextmanager
@@ -239,13 +235,14 @@ class Dialect(ABC):
         return ids
 
     def insert_one(self, link: "Link", new: NewMessages, params: Params) -> list[int]:
-        return [row[0] for row in link.execute(_one_message(new), params).fetchall()]
+        """The single row of `insert_messages`, in this database's cheapest way."""
+        raise NotImplementedError
 
     def check_body(self, body: str) -> None:  # noqa: B027 (most take any body)
         """Refuse a body that this server's settings would not let through."""
 
-    def wake_readers(self, link: "Link", channel: str) -> None:  # noqa: B027 (only where `wake` is)
-        """Run `wake` by itself."""
+    def wake_readers(self, link: "Link", channel: str) -> None:  # noqa: B027 (most need no telling)
+        """Hint to the channel's readers, at commit."""
 
 
 def one_row(dialect: Dialect, new: NewMessages) -> dict[str, Any]:
@@ -274,12 +271,6 @@ def _insert(dialect: Dialect, new: NewMessages) -> Insert:
 
 def insert_of_one(dialect: Dialect, new: NewMessages) -> Insert:
     return _insert(dialect, new).values(one_row(dialect, new))
-
-
-@statement
-def _one_message(dialect: Dialect, new: NewMessages) -> Any:
-    wake = dialect.wake(messages.c.channel)
-    return insert_of_one(dialect, new).returning(messages.c.id, *([] if wake is None else [wake]))
 
 
 @statement

@@ -14,11 +14,14 @@ from mq.sql.dialects.base import (
     Dialect,
     Expression,
     Mode,
+    NewMessages,
     Trouble,
     Watch,
+    insert_of_one,
 )
 from mq.sql.link import Link, OwnLink
-from mq.sql.statements import Change, statement, string
+from mq.sql.statements import Change, Params, statement, string
+from mq.sql.tables import messages
 
 _MIGRATION_LOCK = 0x63626D71  # "cbmq"
 
@@ -166,8 +169,8 @@ class PostgreSQL(Dialect):
     def watch(self, link: OwnLink, sharers: int) -> Watch | None:
         return Listener(link) if link.keeps_session else None
 
-    def wake(self, channel: Expression) -> Expression | None:
-        return _notify(channel)
+    def insert_one(self, link: Link, new: NewMessages, params: Params) -> list[int]:
+        return [row[0] for row in link.execute(_one_message(new), params).fetchall()]
 
     def wake_readers(self, link: Link, channel: str) -> None:
         link.rows(_wake(), channel=channel)
@@ -206,6 +209,11 @@ class PostgreSQL(Dialect):
 
 def _notify(channel: Expression) -> Expression:
     return sa.func.pg_notify(sa.literal_column("'mq'"), channel)
+
+
+@statement
+def _one_message(dialect: Dialect, new: NewMessages) -> Any:
+    return insert_of_one(dialect, new).returning(messages.c.id, _notify(messages.c.channel))
 
 
 @statement
