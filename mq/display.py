@@ -1,5 +1,6 @@
 """Making anyone's text safe to store as a reason, or to show on a terminal."""
 
+import logging
 import re
 import traceback
 
@@ -34,6 +35,11 @@ def traceback_text(error: BaseException) -> str:
         return "".join(traceback.format_exception(error)).rstrip()
     except Exception:  # such as an error whose `__getattr__` raises
         return "".join(traceback.format_tb(error.__traceback__)) + type(error).__name__
+
+
+def traceback_of(record: logging.LogRecord) -> str | None:
+    error = record.exc_info[1] if record.exc_info else None
+    return record.exc_text if error is None else traceback_text(error)
 
 
 def failure_reason(error: BaseException) -> str:

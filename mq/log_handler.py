@@ -67,14 +67,13 @@ class LogHandler(logging.Handler):
 
 
 def _as_json(record: logging.LogRecord) -> str:
-    error = record.exc_info[1] if record.exc_info else None
     extras = [(name, value) for name, value in vars(record).items() if name not in _STANDARD and str(name)[:1] != "_"]
     fields = {
         "time": datetime.fromtimestamp(record.created, UTC).isoformat(),
         "level": record.levelname,
         "logger": record.name,
         "message": _message(record),
-        "traceback": record.exc_text if error is None else display.traceback_text(error),
+        "traceback": display.traceback_of(record),
         "stack": record.stack_info,
         "file": record.pathname,
         "line": record.lineno,

@@ -26,8 +26,12 @@ def open_log(file: str | None, format: str) -> None:
         handler = logging.StreamHandler(sys.stdout)
     handler.setFormatter(JsonFormat() if format == "json" else TextFormat())
     handler.addFilter(OnlyNews())
-    logging.basicConfig(handlers=[handler], level=logging.INFO, force=True)
+    send_records_to(handler)
     logging.raiseExceptions = False  # a full disk or a closed pipe is no reason for a traceback on every line
+
+
+def send_records_to(handler: logging.Handler) -> None:
+    logging.basicConfig(handlers=[handler], level=logging.INFO, force=True)
     logging.getLogger("alembic").setLevel(logging.WARNING)
 
 
@@ -62,7 +66,7 @@ class TextFormat(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created).astimezone().isoformat(" ", "milliseconds")
         origin = getattr(record, "origin", "manager")
-        text = "\n".join(filter(None, (record.getMessage(), traceback_of(record))))
+        text = "\n".join(filter(None, (record.getMessage(), display.traceback_of(record))))
         # Later lines are indented, so that no text can pass for a record of its own.
         text = display.printable(text, keep="\n\t").replace("\n", "\n    ")
         return f"{time} {record.levelname:<7} {origin}[{record.process}] {text}"
@@ -78,11 +82,6 @@ class JsonFormat(logging.Formatter):
             "logger": record.name,
             "message": record.getMessage(),
             **{name: getattr(record, name, None) for name in ("channel", "id", "attempt")},
-            "traceback": traceback_of(record),
+            "traceback": display.traceback_of(record),
         }
         return json.dumps({name: value for name, value in fields.items() if value is not None}, default=str)
-
-
-def traceback_of(record: logging.LogRecord) -> str | None:
-    error = record.exc_info[1] if record.exc_info else None
-    return record.exc_text if error is None else display.traceback_text(error)

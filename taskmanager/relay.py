@@ -6,7 +6,8 @@ import os
 import select
 import sys
 
-from taskmanager.logs import FIELDS, traceback_of
+from mq.display import traceback_of
+from taskmanager.logs import FIELDS, send_records_to
 
 _LONGEST_TEXT = 50_000
 _LONGEST_LINE = 2 * 1024 * 1024
@@ -19,8 +20,7 @@ def send_output_to_supervisor(marker: str) -> None:
     handler = logging.StreamHandler(sys.stdout)
     handler.setFormatter(_Packer(marker))
     handler.addFilter(_once)
-    logging.basicConfig(handlers=[handler], level=logging.INFO, force=True)
-    logging.getLogger("alembic").setLevel(logging.WARNING)
+    send_records_to(handler)
     own = logging.getLogger("taskmanager")  # whatever the application does to the root logger
     own.addHandler(handler)
     own.setLevel(logging.INFO)
